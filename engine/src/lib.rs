@@ -63,31 +63,43 @@ mod artifact_files;
 mod error;
 mod fold;
 mod fs;
-mod handle;
 mod log;
+mod mutex;
 mod reader;
 mod record;
 #[cfg(feature = "remote")]
 pub mod remote;
 mod replay;
 mod routing;
+mod session_handle;
 mod store;
-mod sync;
 #[cfg(feature = "testkit")]
 pub mod testkit;
 mod watch;
 
-pub use sessionlog_projections::*;
-#[expect(hidden_glob_reexports, reason = "these two are the engine's own way in, not the embedder's")]
+// Everything of the projections but `codec` and `ledger`, which are the engine's own way in.
+pub use sessionlog_projections::{
+    Actor, ActorKind, Batch, Draft, Event, IntoField, Kind, Payload, Projection, Refusal, RefusalCode, Scope,
+    SessionState, UnknownEvent,
+};
+pub use sessionlog_projections::{
+    AttachmentId, CallId, DirId, EpochId, ExecutionId, GoalId, GrantId, HandoffId, InputId, PlanId,
+    ProjectId, ReplyId, RequestId, ReviewId, RouteKey, RunId, SessionId, TaskId, TurnId, UsageId, WorkerId,
+};
+pub use sessionlog_projections::{Bytes, Cost, Json, Keyed, MAX_NESTING, Ordered, Seq, Sha256, Timestamp};
+pub use sessionlog_projections::{
+    artifacts, attachments, calls, compaction, context, delegation, executions, files, goals, history,
+    imports, inbox, permissions, planning, replies, routes, runs, session, tasks, turns, usage, verification,
+};
 use sessionlog_projections::{codec, ledger};
 
 pub use self::artifact_files::{ArtifactInfo, BackgroundLogChunk, MAX_BLOB_BYTES};
 pub use self::error::{Error, Result};
-pub use self::handle::{Appended, Session};
 pub use self::log::{Damage, Digest, Durability, ParseDigestError, TornTail};
 pub use self::reader::{Anchor, Reader};
 pub use self::replay::{Filter, Replay};
 pub use self::routing::{EpochPolicy, Period, Reset, RouteHandle};
+pub use self::session_handle::{Appended, Session};
 pub use self::store::{
     ApplyMode, Archived, ForkOptions, ListCursor, ListQuery, ListedSession, Listing, LogName, PurgeReport,
     Purged, RepairReport, Store, StoreOptions, VerifyReport, Warning,

@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use crate::fs::Dir;
-use crate::sync::lock;
+use crate::mutex::lock;
 use crate::{Error, Event, Filter, Replay, Result, SessionId};
 
 /// How often the log is looked at, in case another process is writing it.

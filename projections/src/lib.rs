@@ -6,43 +6,20 @@
 //! A [`Draft`] is validated on its own, admitted against the [`SessionState`], written as an [`Event`],
 //! and only then applied. Each area's module holds its events, their rules and its read models together.
 
-pub mod artifacts;
-pub mod attachments;
-mod batch;
-pub mod calls;
-pub mod codec;
-pub mod compaction;
-pub mod context;
-pub mod delegation;
-mod event;
-pub mod executions;
-pub mod files;
-pub mod goals;
-pub mod history;
-pub mod imports;
-pub mod inbox;
-pub mod ledger;
-pub mod permissions;
-pub mod planning;
-mod projection;
-mod refusal;
-pub mod replies;
-pub mod routes;
-mod rules;
-pub mod runs;
-mod schema;
-pub mod session;
+mod areas;
+mod machinery;
 mod state;
-pub mod tasks;
 #[cfg(feature = "testkit")]
 pub mod testkit;
-pub mod turns;
-pub mod usage;
-mod values;
-pub mod verification;
 
+pub use areas::{
+    artifacts, attachments, calls, compaction, context, delegation, executions, files, goals, history,
+    imports, inbox, permissions, planning, replies, routes, runs, session, tasks, turns, usage, verification,
+};
 pub use batch::Batch;
 pub use event::{Actor, ActorKind, Draft, Event, Kind, Payload, Scope, UnknownEvent};
+use machinery::{batch, event, projection, refusal, rules, schema, values};
+pub use machinery::{codec, ledger};
 pub use projection::Projection;
 pub use refusal::{Refusal, RefusalCode};
 pub use schema::IntoField;

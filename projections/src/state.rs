@@ -11,7 +11,7 @@ use crate::executions::Executions;
 use crate::goals::Goals;
 use crate::history::Conversation;
 use crate::imports::ImportProgressed;
-use crate::inbox::Pending;
+use crate::inbox::{InputQueued, Pending};
 use crate::permissions::Permissions;
 use crate::planning::Planning;
 use crate::refusal::{ensure, refusal};
@@ -21,7 +21,7 @@ use crate::tasks::Tasks;
 use crate::turns::TurnRow;
 use crate::usage::Usage;
 use crate::values::Recent;
-use crate::verification::{InputQueued, Verification};
+use crate::verification::Verification;
 use crate::{Event, Ordered, Projection, Refusal, Seq};
 
 /// Everything that is live in a session: what an agent needs in order to go on.

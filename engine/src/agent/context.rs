@@ -5,8 +5,8 @@ use crate::artifacts::{Artifacts, BlobRef};
 use crate::attachments::{AttachmentStaged, Attachments};
 use crate::context::{Context, Sources};
 use crate::fs::Dir;
-use crate::handle::Views;
 use crate::history::History;
+use crate::session_handle::Views;
 use crate::{AttachmentId, Error, Reader, RefusalCode, Result, Seq, Session, SessionState, fold};
 
 impl Session {

@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 use std::sync::{Arc, Condvar, Mutex};
 
 use super::{Access, Contention, Fs, LockGuard, Mapping, RawFile, SyncPoint};
-use crate::sync::{lock, wait_while};
+use crate::mutex::{lock, wait_while};
 
 #[derive(Default)]
 pub(crate) struct MemoryFs {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::backend::{self, Backend, Failure};
-use crate::sync::lock;
+use crate::mutex::lock;
 use crate::{Error, Result};
 
 const TRIES: u32 = 6;

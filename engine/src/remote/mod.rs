@@ -40,7 +40,7 @@ use self::bucket::Bucket;
 pub use self::bucket::Traffic;
 use self::objects::Objects;
 pub use self::options::RemoteOptions;
-use crate::sync::lock;
+use crate::mutex::lock;
 use crate::{Error, LogName, Result, Seq, SessionId, Store};
 
 /// How many logs, or objects of one log, are transferred at once.

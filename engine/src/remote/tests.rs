@@ -8,7 +8,7 @@ use object_store::memory::InMemory;
 
 use super::backend::{self, Backend, Background, Failure, ObjectBackend, describe};
 use super::{Bucket, Remote};
-use crate::sync::lock;
+use crate::mutex::lock;
 use crate::turns::UserMessage;
 use crate::{Anchor, Draft, Error, Seq, Session, Store};
 

@@ -13,7 +13,7 @@ use self::platter::Platter;
 use self::process::Process;
 use super::memory::Node;
 use super::{Access, Fs, LockGuard, MemoryFs, SyncPoint};
-use crate::sync::lock;
+use crate::mutex::lock;
 use crate::{Store, StoreOptions};
 
 /// What goes wrong at one call to a [`SimDisk`].

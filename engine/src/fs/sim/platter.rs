@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 use crate::fs::MemoryFs;
 use crate::fs::memory::{Contents, Folder, Node, write_into};
-use crate::sync::lock;
+use crate::mutex::lock;
 
 /// Far smaller than a real sector, so that small frames tear too.
 const SECTOR_BYTES: usize = 64;

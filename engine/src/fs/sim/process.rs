@@ -6,7 +6,7 @@ use std::path::Path;
 use super::platter::{FileChange, Inode};
 use super::{DiskCall, DiskFault, SimDisk, State};
 use crate::fs::{Access, Contention, Fs, LockGuard, Mapping, RawFile, SyncPoint};
-use crate::sync::lock;
+use crate::mutex::lock;
 
 #[derive(Clone)]
 pub(super) struct Process {

@@ -3,6 +3,9 @@
 //! [`AssistantReply`] records a response whole. The finer events serve hosts that build one piece by piece.
 //! Both give the same transcript and history.
 
+mod ending;
+
+pub use self::ending::Ending;
 use crate::refusal::ensure;
 use crate::rules::Rules;
 use crate::schema::marks::{all_distinct, is_blank};

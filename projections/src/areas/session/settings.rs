@@ -7,7 +7,7 @@ use crate::permissions::PermissionMode;
 use crate::refusal::ensure;
 use crate::rules::{Admission, Admit, Rules, only_if};
 use crate::schema::records;
-use crate::{CallId, Event, Json, Ordered, ProjectId, SessionId, SessionState};
+use crate::{CallId, Event, Ordered, ProjectId, SessionId, SessionState};
 
 /// A session's configuration.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,15 +175,6 @@ records! {
     valid |it| {
         ensure!(it.has_vcs || it.branch.is_empty(), Invalid, "a branch needs has_vcs");
     }
-
-    /// The embedder's own event, for its own projections. It has no effect on ours.
-    pub struct Custom {
-        /// What kind of event it is.
-        name: String => not_blank,
-        /// What it says.
-        #[read(or_default)] data: Json,
-        ..
-    }
 }
 
 impl Rules for SessionConfigured {
@@ -260,5 +251,3 @@ impl Rules for SessionVcsUpdated {
         state.settings.vcs = Some(self.clone());
     }
 }
-
-impl Rules for Custom {}

@@ -106,8 +106,8 @@ kinds! {
     210 verification_started                 verification::VerificationStarted          Attributed;
     211 verification_finished                verification::VerificationFinished         Attributed;
     212 verification_reset                   verification::VerificationReset            Attributed;
-    213 input_queued                         verification::InputQueued                  Attributed;
-    214 input_dequeued                       verification::InputDequeued                Attributed;
+    213 input_queued                         inbox::InputQueued                         Attributed;
+    214 input_dequeued                       inbox::InputDequeued                       Attributed;
 
     230 agent_handoff                        delegation::AgentHandoff                   Turn;
     231 agent_handoff_preview                delegation::AgentHandoffPreview            Ephemeral;

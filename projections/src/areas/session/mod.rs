@@ -14,3 +14,5 @@ pub(crate) use titles::shorten;
 pub use titles::{UNTITLED, clean_title, fallback_title, fork_title};
 pub use word_ids::word_id;
 pub use work_dirs::*;
+
+pub use super::custom::Custom;
