@@ -2,13 +2,13 @@
 
 use std::fmt::Display;
 use std::io;
-use std::path::Path;
 
-use sessionlog::{Error, Refusal, RefusalCode};
+use sessionlog::Refusal;
+use sessionlog_audit::Error;
 
 /// The exit statuses that scripts depend on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
+pub(crate) enum Status {
     /// It worked.
     Success = 0,
     /// Refused input, something not found, or a negative answer.
@@ -23,71 +23,74 @@ pub enum Status {
     Io = 5,
 }
 
-/// An error for the person at the terminal.
+/// An error for whoever ran the command.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Failure {
+pub(crate) struct Failure {
     /// What the process exits with. Only a closed pipe gives `Success`: its reader has all it wanted.
-    pub status: Status,
+    pub(crate) status: Status,
+    /// The word that scripts branch on.
+    kind: &'static str,
     message: String,
 }
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 impl Failure {
-    pub(crate) fn new(status: Status, message: impl Display) -> Self {
-        Self { status, message: message.to_string() }
+    pub(crate) fn new(status: Status, kind: &'static str, message: impl Display) -> Self {
+        Self { status, kind, message: message.to_string() }
     }
 
-    pub(crate) fn refused(message: impl Display) -> Self {
-        Self::new(Status::Refused, message)
-    }
-
-    /// An error on a file that the user named.
-    pub(crate) fn on_file(path: &Path, error: io::Error) -> Self {
-        let status = if error.kind() == io::ErrorKind::NotFound { Status::Refused } else { Status::Io };
-        Self::new(status, error).within(path.display())
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self::new(Status::Usage, "usage", message)
     }
 
     /// Tells the user, and gives the status to exit with.
     pub(crate) fn report(&self) -> Status {
         if self.status != Status::Success {
-            crate::terminal::note(format_args!("error: {self}"));
+            crate::terminal::error(self.kind, &self.message);
         }
         self.status
     }
 
     /// Says where it happened.
     pub(crate) fn within(self, place: impl Display) -> Self {
-        Self::new(self.status, format_args!("{place}: {}", self.message))
-    }
-}
-
-/// Whether the session, event or blob that was asked for is not there.
-pub(crate) fn is_not_found(error: &Error) -> bool {
-    error.code() == Some(RefusalCode::NotFound)
-}
-
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        Self::new(if error.kind() == io::ErrorKind::BrokenPipe { Status::Success } else { Status::Io }, error)
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self::refused(refusal)
+        Self { message: format!("{place}: {}", self.message), ..self }
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let status = match error {
-            Error::Damaged(_) => Status::Damaged,
-            Error::Locked { .. } => Status::Locked,
-            Error::Io { .. } | Error::Remote { .. } | Error::Poisoned | Error::Replaced { .. } => Status::Io,
+        use sessionlog::Error::{Damaged, Io, Locked, Poisoned, Remote, Replaced};
+        let status = match error.root() {
+            Error::Store(Damaged(_)) => Status::Damaged,
+            Error::Store(Locked { .. }) => Status::Locked,
+            Error::Store(Io { .. } | Remote { .. } | Poisoned | Replaced { .. }) => Status::Io,
+            Error::Write(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Status::Success,
+            Error::Read(cause) if cause.kind() == io::ErrorKind::NotFound => Status::Refused,
+            Error::Read(_) | Error::Write(_) => Status::Io,
+            Error::InvalidPattern(_) => Status::Usage,
             _ => Status::Refused,
         };
-        Self::new(status, error)
+        Self::new(status, error.kind(), error)
+    }
+}
+
+/// The command's own I/O is its output.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Error::Write(error).into()
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Error::from(refusal).into()
+    }
+}
+
+impl From<sessionlog::Error> for Failure {
+    fn from(error: sessionlog::Error) -> Self {
+        Error::from(error).into()
     }
 }

@@ -1,28 +1,19 @@
-//! The `sessionlog` command. This library exists so that fuzz targets and the benchmark can call the
-//! importers. It has no stable API: embedders use the `sessionlog` crate.
+//! The `sessionlog` command. This library exists so that the benchmark can run it. It has no stable API:
+//! embedders use the `sessionlog` and `sessionlog-audit` crates.
 #![doc(hidden)]
 
 mod app;
-mod audit;
-mod catalog;
 mod commands;
-mod export;
 mod failure;
-pub mod import;
-mod lines;
-mod loose;
-mod redact;
 mod terminal;
-mod view;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-pub use self::failure::{Failure, Status};
+use sessionlog_audit::view;
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let status = commands::Cli::parse().run().unwrap_or_else(|failure| failure.report());
+    let status =
+        commands::Cli::read().and_then(commands::Cli::run).unwrap_or_else(|failure| failure.report());
     ExitCode::from(status as u8)
 }

@@ -7,7 +7,7 @@ use sessionlog::context::Context;
 use sessionlog::permissions::Need;
 use sessionlog::testkit::Sample;
 use sessionlog::*;
-use sessionlog_cli::import::{Importer, Input, Transcript};
+use sessionlog_audit::import::{Importer, Input};
 use sessionlog_tests::provider_rules::{check_anthropic, check_openai_chat, check_openai_responses};
 
 /// Valid sessions to start from, since random bytes rarely get past a decoder.
@@ -66,14 +66,14 @@ pub fn assert_valid(context: &Context) {
 
 /// Whatever is recognised imports, verifies, gives a valid context, and adds nothing the second time.
 pub fn import(bytes: Vec<u8>) {
-    let Ok(Some(transcript)) = Transcript::recognise(Input::bytes("fuzzed", bytes)) else { return };
     let store = Store::options().durability(Durability::Written).in_memory();
-    let first = Importer::new(store.clone()).import(&transcript);
+    let import = || Importer::new(store.clone()).import(vec![Input::bytes("fuzzed", bytes.clone())], &mut ());
+    let first = import();
     if first.is_err() && store.session_ids().unwrap().is_empty() {
         return;
     }
     first.unwrap();
-    let again = Importer::new(store.clone()).import(&transcript).unwrap();
+    let again = import().unwrap();
     assert!(again.sessions.iter().all(|session| session.appended == 0));
     for id in store.session_ids().unwrap() {
         store.verify(&id, &[]).unwrap();

@@ -1,7 +1,6 @@
 use clap::ArgGroup;
-use sessionlog::SessionState;
-use sessionlog::agent::resolve_path;
-use sessionlog::permissions::{self, Access, Need, Verdict};
+use sessionlog::permissions::{Access, Need, Verdict};
+use sessionlog_audit::policy;
 
 use crate::app::{App, state_at};
 use crate::failure::{Result, Status};
@@ -44,7 +43,7 @@ impl Check {
         let path = self.path.zip(self.access).map(|(path, access)| Need::path(path, access));
         let need = path.or(self.command.map(Need::command)).or(self.host.map(Need::host));
         let need = need.unwrap_or_else(|| Need::tool(self.tool.unwrap_or_default()));
-        let check = judge(&state_at(&app.open(&self.session)?, self.at)?, &need);
+        let check = policy::check(&state_at(&app.open(&self.session)?, self.at)?, &need);
         if app.json {
             app.out.json(&check)?;
         } else {
@@ -55,14 +54,4 @@ impl Check {
         }
         Ok(if check.verdict == Verdict::Allow { Status::Success } else { Status::Refused })
     }
-}
-
-/// The session may be from another machine, so this one's disk can only make a verdict stricter.
-fn judge(state: &SessionState, need: &Need) -> permissions::Check {
-    let as_given = state.check(need);
-    let Need::Path(need) = need else { return as_given };
-    let Ok(target) = resolve_path(&need.path, &state.settings.workspace_root) else { return as_given };
-    let mut resolved = state.check(&Need::path(&target, need.access));
-    resolved.reason = format!("it leads to {target}: {}", resolved.reason);
-    if resolved.verdict > as_given.verdict { resolved } else { as_given }
 }

@@ -1,15 +1,9 @@
-use std::io::Write;
 use std::path::PathBuf;
 
-use regex::Regex;
-use sessionlog::{SessionId, SessionState};
+use sessionlog_audit::{Redactor, export};
 
 use crate::app::App;
-use crate::catalog;
-use crate::export::html::SessionLink;
-use crate::export::{atif, html, markdown};
-use crate::failure::{Failure, Result, Status};
-use crate::redact::Redactor;
+use crate::failure::{Result, Status};
 
 /// Write a session as one file to share
 #[derive(clap::Args)]
@@ -30,7 +24,7 @@ pub(super) struct Export {
     redact: bool,
     /// Also mask what this regular expression matches; may be repeated, and implies --redact
     #[arg(long, value_name = "REGEX")]
-    redact_pattern: Vec<Regex>,
+    redact_pattern: Vec<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -45,39 +39,18 @@ enum Format {
 
 impl Export {
     pub(super) fn run(self, app: &mut App) -> Result<Status> {
-        let session = app.open(&self.session)?;
-        let state = session.state()?;
-        let export = crate::export::Export {
-            reader: session,
-            through: state.last_sequence.unwrap_or_default(),
-            redactor: (self.redact || !self.redact_pattern.is_empty())
-                .then(|| Redactor::new(&self.redact_pattern)),
+        let format = match self.format {
+            Format::Html => export::Format::Html,
+            Format::Markdown => export::Format::Markdown,
+            Format::Atif => export::Format::Atif,
         };
-        // Made whole first, so that damage halfway through leaves no file that looks complete.
-        let mut document = Vec::new();
-        match self.format {
-            Format::Html => {
-                html::write(&export, &relatives(app, export.reader.id(), &state)?, &mut document)?
-            }
-            Format::Markdown => markdown::write(&export, &state, &mut document)?,
-            Format::Atif => atif::write(&export, &mut document)?,
-        }
+        let is_redacted = self.redact || !self.redact_pattern.is_empty();
+        let redactor = is_redacted.then(|| Redactor::with_patterns(&self.redact_pattern)).transpose()?;
+        let export = export::Export::new(&app.reading()?, &self.session)?.redact(redactor);
         match self.output.filter(|path| path != "-") {
-            Some(path) => std::fs::write(&path, document)
-                .map_err(|error| Failure::new(Status::Io, error).within(path.display()))?,
-            None => app.out.raw().write_all(&document)?,
+            Some(path) => export.save(format, &path)?,
+            None => export.write(format, app.out.raw())?,
         }
         Ok(Status::Success)
     }
-}
-
-/// The session's parent and its sub-agents, as far as the store has them.
-fn relatives(app: &App, id: &SessionId, state: &SessionState) -> Result<Vec<SessionLink>> {
-    let own = state.summary();
-    let mut rows: Vec<_> = catalog::summaries(&app.reading()?)?;
-    rows.retain(|(other, it)| {
-        Some(other) == catalog::parent_id(&own) || it.parent.as_ref().is_some_and(|it| it.session_id == *id)
-    });
-    rows.sort_by_key(|(_, summary)| summary.catalog.created_at);
-    Ok(rows.into_iter().map(|(id, summary)| SessionLink { id, title: summary.catalog.title }).collect())
 }

@@ -2,7 +2,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 use sessionlog::goals::GoalStatus;
 use sessionlog::session::{Catalog, Parent, Summary};
-use sessionlog::{Archived, ListQuery, ListedSession, ProjectId, Seq, SessionId, Timestamp};
+use sessionlog::{Archived, ListedSession, ProjectId, Seq, SessionId, Timestamp};
+
+use sessionlog_audit::sessions;
 
 use super::parse_time;
 use crate::app::App;
@@ -94,20 +96,17 @@ impl Ls {
         Ok(Status::Success)
     }
 
-    /// A session that cannot be read is listed whatever the filters, since it might have matched.
-    fn list(&self, app: &App) -> Result<Vec<ListedSession>> {
-        let mut query = ListQuery::new().archived(self.archived).pinned_first(self.pinned_first);
-        query = self.workspace.iter().fold(query, ListQuery::workspace);
-        query = self.project.iter().fold(query, ListQuery::project);
-        let parent = self.parent.as_ref().map(|name| app.open(name)).transpose()?;
-        let matches = |it: &Summary| {
-            self.since.is_none_or(|since| it.catalog.last_active_at >= since)
-                && parent.as_ref().is_none_or(|parent| crate::catalog::parent_id(it) == Some(parent.id()))
-                && (!self.pending || it.pending_count > 0)
-        };
-        let sessions = app.reading()?.list(&query)?.sessions.into_iter();
-        let kept = sessions.filter(|session| session.summary.as_ref().ok().is_none_or(matches));
-        Ok(kept.take(self.limit.unwrap_or(usize::MAX)).collect())
+    fn list(self, app: &App) -> Result<Vec<ListedSession>> {
+        let mut query = sessions::Query::default();
+        query.workspace = self.workspace;
+        query.project = self.project;
+        query.since = self.since;
+        query.parent = self.parent;
+        query.pending = self.pending;
+        query.archived = self.archived;
+        query.pinned_first = self.pinned_first;
+        query.limit = self.limit;
+        Ok(query.run(&app.reading()?)?)
     }
 }
 
@@ -137,7 +136,7 @@ fn cells(id: &SessionId, summary: &Summary) -> [Cell; 7] {
     ];
     let flags = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, word)| *word);
     let folder = summary.workspace_root.rsplit(['/', '\\']).find(|name| !name.is_empty()).unwrap_or("");
-    let child_mark = if crate::catalog::parent_id(summary).is_some() { "↳" } else { "" };
+    let child_mark = if sessions::parent_id(summary).is_some() { "↳" } else { "" };
     [
         id.into(),
         Cell::styled(&view::time(summary.catalog.last_active_at)[.."2026-01-31 09:30".len()], DIM),

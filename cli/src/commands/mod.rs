@@ -27,8 +27,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use sessionlog::{ApplyMode, Durability, Store, Timestamp};
 
 use crate::app::App;
-use crate::failure::{Result, Status};
-use crate::terminal::Out;
+use crate::failure::{Failure, Result, Status};
+use crate::terminal::{self, Out};
 
 const AFTER_HELP: &str = "\
 Example:
@@ -103,6 +103,21 @@ impl Command {
 }
 
 impl Cli {
+    /// Parses this process's arguments. Help, and wrong usage without `--json`, end the process here.
+    pub(crate) fn read() -> Result<Self> {
+        let parsed = Self::try_parse();
+        let has_flag = || std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+        let is_json = parsed.as_ref().map_or_else(|_| has_flag(), |cli| cli.json);
+        terminal::set_json_errors(is_json);
+        match parsed {
+            Ok(cli) => Ok(cli),
+            Err(error) if is_json && error.use_stderr() => {
+                Err(Failure::usage(error.to_string().trim_start_matches("error: ").trim_end()))
+            }
+            Err(error) => error.exit(),
+        }
+    }
+
     pub(crate) fn run(self) -> Result<Status> {
         let app = &mut App::new(self.store, self.json);
         if self.command.must_finish() {

@@ -1,9 +1,10 @@
 use indicatif::HumanBytes;
 use serde_json::json;
 use sessionlog::ApplyMode;
+use sessionlog_audit::sessions::disk_bytes;
 
 use super::Apply;
-use crate::app::{App, disk_bytes};
+use crate::app::App;
 use crate::failure::{Result, Status};
 use crate::terminal::text::{counted, one_line};
 

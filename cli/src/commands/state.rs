@@ -121,7 +121,10 @@ fn print_facts(out: &mut Out, state: &SessionState) -> Result<()> {
     out.field("After", format_args!("event {last_sequence}, {} UTC", view::time(state.catalog.updated_at)))?;
     out.field("Title", &state.catalog.title)?;
     out.field("Workspace", join(state.settings.roots(), "\n"))?;
-    out.field("Parent", crate::catalog::parent_id(&state.summary()).map_or("", |id| id.as_str()))?;
+    out.field(
+        "Parent",
+        sessionlog_audit::sessions::parent_id(&state.summary()).map_or("", |id| id.as_str()),
+    )?;
     out.field("Model", &state.settings.model)?;
     for (_, mode) in Section::Mode.items(state) {
         let suspended =

@@ -85,11 +85,15 @@ impl Target {
 
     fn explain(&self, log: &LogName, error: Error) -> Failure {
         match (log, &error) {
-            (LogName::Session(id), Error::Diverged { .. }) => Failure::refused(format_args!(
-                "{error}, and neither was changed. Save this store's events with `sessionlog fork {id}`; \
+            (LogName::Session(id), Error::Diverged { .. }) => Failure::new(
+                Status::Refused,
+                "diverged",
+                format_args!(
+                    "{error}, and neither was changed. Save this store's events with `sessionlog fork {id}`; \
                  then `sessionlog rm {id} --apply` and `sessionlog pull {} {id}` take the remote's",
-                self.url
-            )),
+                    self.url
+                ),
+            ),
             _ => error.into(),
         }
     }
@@ -148,7 +152,11 @@ impl Pull {
             None => remote.pull_all(&store),
         })?;
         if outcomes.is_empty() {
-            return Err(Failure::refused(format_args!("there is nothing at {}", self.target.url)));
+            return Err(Failure::new(
+                Status::Refused,
+                "not_found",
+                format_args!("there is nothing at {}", self.target.url),
+            ));
         }
         Ok(self.target.report_all(app, "pulled", outcomes))
     }

@@ -1,9 +1,10 @@
 use serde::Serialize;
-use sessionlog::{Anchor, Seq, SessionId};
+use sessionlog::{Anchor, Reader, Seq, SessionId};
+use sessionlog_audit::Error;
 
 use crate::app::App;
 use crate::failure::{Result, Status};
-use crate::terminal::{BAD, Cell, GOOD, Table, note, warn};
+use crate::terminal::{BAD, Cell, GOOD, Table, Watcher, error, warn};
 
 /// Check every checksum, event, blob and snapshot, and print each session's anchor
 ///
@@ -34,7 +35,8 @@ impl Verify {
     pub(super) fn run(self, app: &mut App) -> Result<Status> {
         let store = app.reading()?;
         let (mut table, mut found) = (Table::new(&["SESSION", "RESULT", "ANCHOR"]).uncut(), Status::Success);
-        let status = app.each_session(self.session.as_deref(), |app, session| {
+        let scope = app.scope(self.session.as_deref())?;
+        let mut verify = |session: &Reader| {
             let (id, report) = (session.id(), store.verify(session.id(), &self.anchor)?);
             let row = Row {
                 session_id: id,
@@ -44,13 +46,13 @@ impl Verify {
                 damage: report.damage.iter().map(ToString::to_string).collect(),
                 warnings: report.warnings.iter().map(ToString::to_string).collect(),
             };
-            row.damage.iter().for_each(|damage| note(format_args!("error: {id}: {damage}")));
+            row.damage.iter().for_each(|damage| error("damaged", &format!("{id}: {damage}")));
             row.warnings.iter().for_each(|warning| warn(format_args!("{id}: {warning}")));
             if !row.ok {
                 found = Status::Damaged;
             }
             if app.json {
-                return Ok(app.out.json(&row)?);
+                return app.out.json(&row).map_err(Error::Write);
             }
             let result = if row.ok { Cell::styled("ok", GOOD) } else { Cell::styled("damaged", BAD) };
             table.row([
@@ -59,11 +61,12 @@ impl Verify {
                 report.last.map(|last| last.to_string()).unwrap_or_default().into(),
             ]);
             Ok(())
-        })?;
+        };
+        let ((), status) = Watcher::quiet(|watcher| scope.for_each(watcher, |session, _| verify(session)))?;
         table.print(&mut app.out)?;
         for log in if self.session.is_none() { store.shared_logs()? } else { Vec::new() } {
             for damage in store.verify_log(&log)?.damage {
-                note(format_args!("error: {log}: {damage} (see `sessionlog repair --routes`)"));
+                error("damaged", &format!("{log}: {damage} (see `sessionlog repair --routes`)"));
                 found = Status::Damaged;
             }
         }

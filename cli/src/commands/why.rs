@@ -1,10 +1,7 @@
-use sessionlog::{Filter, Payload, Reader, Seq};
+use sessionlog_audit::calls::{self, Approval, Call, Cancellation, Decision};
 
 use crate::app::App;
-use crate::audit::approval::Approval;
-use crate::audit::call::{Call, Cancellation, Decision};
-use crate::audit::trail::Trail;
-use crate::failure::{Failure, Result, Status};
+use crate::failure::{Result, Status};
 use crate::terminal::text::one_line;
 use crate::terminal::{DIM, Out, verdict_style};
 use crate::view::{self, NOT_RECORDED, join};
@@ -24,12 +21,7 @@ pub(super) struct Why {
 impl Why {
     pub(super) fn run(self, app: &mut App) -> Result<Status> {
         let session = app.open(&self.session)?;
-        // An id is unique only within its turn, so there may be several.
-        let mut calls = Trail::of(&session)?.calls;
-        calls.retain(|call| call.call_id == &*self.call_id);
-        if calls.is_empty() {
-            return Err(Failure::refused(format!("{} has no call {}", session.id(), self.call_id)));
-        }
+        let calls = calls::find(&session, &self.call_id)?;
         for (index, call) in calls.iter().enumerate() {
             if app.json {
                 app.out.json(call)?;
@@ -38,7 +30,7 @@ impl Why {
                 app.out.line("")?;
             }
             print(&mut app.out, call)?;
-            app.out.field("Result", result_excerpt(&session, call)?)?;
+            app.out.field("Result", one_line(&calls::result_text(&session, call)?, EXCERPT_COLUMNS))?;
         }
         Ok(Status::Success)
     }
@@ -59,7 +51,7 @@ fn print(out: &mut Out, call: &Call) -> Result<()> {
     call.decisions.iter().try_for_each(|decision| print_decision(out, decision))?;
     out.field("Warning", warning(call))?;
     let place = match (&call.canceled, call.result_sequence) {
-        (Some(Cancellation { sequence, by, may_have_run }), _) => {
+        (Some(Cancellation { sequence, by, may_have_run, .. }), _) => {
             format!(
                 "by {by} at #{sequence}; {}",
                 if *may_have_run { "it may have run" } else { "it had not started" }
@@ -99,15 +91,4 @@ fn print_decision(out: &mut Out, decision: &Decision) -> Result<()> {
         )?;
     }
     Ok(())
-}
-
-fn result_excerpt(reader: &Reader, call: &Call) -> Result<String> {
-    let Some(sequence) = call.result_sequence else { return Ok(String::new()) };
-    let event = reader.replay(Filter::new().after(sequence.0.checked_sub(1).map(Seq)))?.next();
-    Ok(match event.transpose()?.map(|event| event.payload) {
-        Some(Payload::ToolExecEnd(result)) => {
-            one_line(&join([result.error, result.output], " "), EXCERPT_COLUMNS)
-        }
-        _ => String::new(),
-    })
 }

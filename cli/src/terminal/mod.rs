@@ -1,10 +1,11 @@
 //! Everything that is printed passes through here, so that stored text cannot drive the terminal.
 
 mod table;
-pub(crate) mod text;
+mod watcher;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Stdout, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -12,6 +13,8 @@ use sessionlog::permissions::Verdict;
 
 pub(crate) use self::table::{Cell, Table};
 use self::text::harmless;
+pub(crate) use self::watcher::Watcher;
+pub(crate) use crate::view::text;
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -135,4 +138,21 @@ pub(crate) fn note(text: impl Display) {
 
 pub(crate) fn warn(text: impl Display) {
     note(format_args!("warning: {text}"));
+}
+
+/// Like standard error itself, the form of errors belongs to the whole process.
+static JSON_ERRORS: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn set_json_errors(is_json: bool) {
+    JSON_ERRORS.store(is_json, Ordering::Relaxed);
+}
+
+/// Prints an error on standard error: with `--json`, as one line of JSON.
+pub(crate) fn error(kind: &str, message: &str) {
+    if JSON_ERRORS.load(Ordering::Relaxed) {
+        // Made harmless before it is quoted, so that the line stays valid JSON.
+        note(serde_json::json!({"kind": kind, "message": harmless(message)}));
+    } else {
+        note(format_args!("error: {message}"));
+    }
 }

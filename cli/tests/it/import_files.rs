@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use sessionlog::{SessionId, Store};
-use sessionlog_cli::import::{Importer, Input, Transcript};
+use sessionlog_audit::Error;
+use sessionlog_audit::import::{Importer, Input};
 
 use crate::support::*;
 
@@ -15,16 +16,10 @@ fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
 
 /// Imports without a process or a disk. Returns the sessions' ids.
 fn import(store: &Store, bytes: &[u8]) -> Vec<SessionId> {
-    let Some(transcript) = Transcript::recognise(Input::bytes("input", bytes.into())).unwrap() else {
-        return vec![];
-    };
-    Importer::new(store.clone())
-        .import(&transcript)
-        .unwrap()
-        .sessions
-        .into_iter()
-        .map(|it| it.session_id)
-        .collect()
+    match Importer::new(store.clone()).import(vec![Input::bytes("input", bytes.into())], &mut ()) {
+        Err(error) if matches!(error.root(), Error::UnknownFormat(_)) => Vec::new(),
+        report => report.unwrap().sessions.into_iter().map(|it| it.session_id).collect(),
+    }
 }
 
 /// What a session says, apart from how far its file had been read at each point.

@@ -3,6 +3,7 @@
 mod append;
 mod audit;
 mod calls;
+mod errors;
 mod export;
 mod import_files;
 mod import_folders;
