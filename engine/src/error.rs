@@ -1,7 +1,7 @@
 //! What can go wrong, by what the caller should do next.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use sessionlog_format::Fault;
 
@@ -81,7 +81,8 @@ pub enum Error {
     Remote {
         /// The object or folder.
         url: String,
-        /// What went wrong, with no credential in it.
+        /// What went wrong, with no credential in it. The client's own error can quote one, so it is not kept as
+        /// a source.
         cause: String,
     },
     /// The operating system reported a failure, such as a full disk. This is never a reason to repair.
@@ -92,18 +93,91 @@ pub enum Error {
         action: &'static str,
         /// To which file or folder.
         path: PathBuf,
-        /// What the system said.
+        /// What the system said. It is also the error's [`source`](std::error::Error::source).
+        #[source]
         cause: io::Error,
     },
 }
 
+/// What kind of failure an [`Error`] is. Programs branch on this, because the text of an error may change.
+///
+/// A kind keeps its meaning and its [word](Self::as_str) in every later release.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Nothing was written, for this reason. It covers [`Error::Refused`], [`Error::NotFound`] and [`Error::Exists`].
+    Refused(RefusalCode),
+    /// See [`Error::Locked`].
+    Locked,
+    /// See [`Error::Damaged`].
+    Damaged,
+    /// See [`Error::Newer`].
+    Newer,
+    /// See [`Error::Replaced`].
+    Replaced,
+    /// See [`Error::Poisoned`].
+    Poisoned,
+    /// See [`Error::Diverged`].
+    Diverged,
+    /// See [`Error::Remote`].
+    Remote,
+    /// See [`Error::Io`].
+    Io,
+}
+
+impl ErrorKind {
+    /// The kind as one word, for JSON and for other languages. A refusal's word is its code, such as `not_found`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Refused(code) => code.as_str(),
+            Self::Locked => "locked",
+            Self::Damaged => "damaged",
+            Self::Newer => "newer",
+            Self::Replaced => "replaced",
+            Self::Poisoned => "poisoned",
+            Self::Diverged => "diverged",
+            Self::Remote => "remote",
+            Self::Io => "io",
+        }
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
 impl Error {
+    /// What kind of failure this is.
+    ///
+    /// ```
+    /// use sessionlog::{ErrorKind, RefusalCode, Store};
+    ///
+    /// let error = Store::in_memory().open_session("absent").unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::Refused(RefusalCode::NotFound));
+    /// assert_eq!(error.kind().as_str(), "not_found");
+    /// ```
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Refused(refusal) => ErrorKind::Refused(refusal.code),
+            Self::NotFound { .. } => ErrorKind::Refused(RefusalCode::NotFound),
+            Self::Exists { .. } => ErrorKind::Refused(RefusalCode::Exists),
+            Self::Locked { .. } => ErrorKind::Locked,
+            Self::Damaged(_) => ErrorKind::Damaged,
+            Self::Newer { .. } => ErrorKind::Newer,
+            Self::Replaced { .. } => ErrorKind::Replaced,
+            Self::Poisoned => ErrorKind::Poisoned,
+            Self::Diverged { .. } => ErrorKind::Diverged,
+            Self::Remote { .. } => ErrorKind::Remote,
+            Self::Io { .. } => ErrorKind::Io,
+        }
+    }
+
     /// The code of a refusal. A missing or an existing session has one too.
     pub fn code(&self) -> Option<RefusalCode> {
-        match self {
-            Self::Refused(refusal) => Some(refusal.code),
-            Self::NotFound { .. } => Some(RefusalCode::NotFound),
-            Self::Exists { .. } => Some(RefusalCode::Exists),
+        match self.kind() {
+            ErrorKind::Refused(code) => Some(code),
             _ => None,
         }
     }
@@ -120,6 +194,19 @@ impl Error {
     pub(crate) fn past_end(next_sequence: u64) -> Self {
         let last = next_sequence.saturating_sub(1);
         Self::refused(RefusalCode::NotFound, format!("there is no such event: the last is {last}"))
+    }
+}
+
+/// Gives the value, or logs a failure that the engine can go on without and has no caller to return to.
+///
+/// `action` completes the sentence "failed to …".
+pub(crate) fn or_warn<T>(outcome: Result<T, impl Into<Error>>, action: impl fmt::Display) -> Option<T> {
+    match outcome.map_err(Into::into) {
+        Ok(value) => Some(value),
+        Err(error) => {
+            ::log::warn!(target: "sessionlog", "failed to {action}: {error}");
+            None
+        }
     }
 }
 

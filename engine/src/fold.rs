@@ -4,6 +4,7 @@ use crate::codec;
 
 use sessionlog_format::Record;
 
+use crate::error::or_warn;
 use crate::fs::Dir;
 use crate::log::snapshot::{Age, Key};
 use crate::log::{Cursor, Writer};
@@ -17,7 +18,7 @@ pub(crate) fn key<P: Projection>() -> Key {
 /// Folds a log up to its end, or `through` an event that it must have, from the newest snapshot that fits.
 pub(crate) fn resume<P: Projection>(dir: &Dir, through: Option<Seq>) -> Result<(P, Checkpoint)> {
     let from_snapshot = |age| {
-        let loaded = key::<P>().load(dir, age, |body| codec::decode_state::<P>(body).ok())?;
+        let loaded = key::<P>().load(dir, age, codec::decode_state::<P>)?;
         if through.is_some_and(|through| loaded.position.next_sequence > through.next().0) {
             return None;
         }
@@ -74,8 +75,13 @@ impl Checkpoint {
         }
         // A snapshot is a cache. If it cannot be written, the next reader replays a little more.
         let key = key::<P>();
-        let save = |body: Vec<u8>| key.retire(writer).and_then(|()| key.save(writer, &body)).ok();
-        if let Some(snapshot_bytes) = codec::encode_state(value).ok().and_then(save) {
+        let save = || -> Result<u64> {
+            let body = codec::encode_state(value).map_err(|error| Error::invalid(error.to_string()))?;
+            key.retire(writer)?;
+            Ok(key.save(writer, &body)?)
+        };
+        let action = format_args!("save the snapshot {}", P::NAME);
+        if let Some(snapshot_bytes) = or_warn(save(), action) {
             *self = Self { snapshot_bytes, grown_bytes: 0 };
         }
     }

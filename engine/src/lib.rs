@@ -23,6 +23,12 @@
 //! # Ok::<(), sessionlog::Error>(())
 //! ```
 //!
+//! # Failures
+//!
+//! A call that fails returns an [`Error`], whose [`kind`](Error::kind) is stable. Some failures have no caller to go
+//! to, or cost only time: a snapshot that cannot be saved or read, or the closing of a session that is dropped. Those
+//! are warnings of the [`log`](https://docs.rs/log) crate, with the target `sessionlog`.
+//!
 //! # In an async program
 //!
 //! Calls block, for about as long as the disk takes to sync, and the engine starts no thread. A [`Store`] is
@@ -94,7 +100,7 @@ pub use sessionlog_projections::{
 use sessionlog_projections::{codec, ledger};
 
 pub use self::artifact_files::{ArtifactInfo, BackgroundLogChunk, MAX_BLOB_BYTES};
-pub use self::error::{Error, Result};
+pub use self::error::{Error, ErrorKind, Result};
 pub use self::log::{Damage, Digest, Durability, ParseDigestError, TornTail};
 pub use self::reader::{Anchor, Reader};
 pub use self::replay::{Filter, Replay};

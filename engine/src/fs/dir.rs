@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Access, Contention, Fs, LockGuard, Mapping, RawFile, SyncPoint};
+use crate::error::or_warn;
 
 const COPY_CHUNK_BYTES: u64 = 1 << 20;
 
@@ -210,7 +211,7 @@ impl Dir {
         });
         if written.is_err() {
             // On a full disk, give the space back.
-            let _ = self.remove(TEMPORARY);
+            or_warn(self.remove(TEMPORARY), "remove a temporary file");
         }
         written?;
         self.rename(TEMPORARY, name)?;

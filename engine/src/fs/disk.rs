@@ -78,7 +78,9 @@ impl FileLock {
 impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing is not enough: a child that another thread is spawning shares the descriptor for a moment.
-        let _ = fs2::FileExt::unlock(&self.0);
+        if let Err(error) = fs2::FileExt::unlock(&self.0) {
+            log::warn!(target: "sessionlog", "cannot release a lock before closing its file: {error}");
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 
 use super::{Error, Result};
+use crate::error::or_warn;
 use crate::fs::{Access, Contention, Dir, LockGuard, describe_process};
 
 pub(super) const LOCK: &str = "lock";
@@ -26,8 +27,9 @@ impl Lock {
             _ => error.into(),
         })?;
         // The name is a courtesy. Without it the lock still holds, so a full disk can still be cleared.
-        let _ =
+        let signed =
             dir.open(HOLDER, Access::Create).and_then(|file| file.write_at(describe_process().as_bytes(), 0));
+        or_warn(signed, "name the lock's holder");
         Ok(Self { dir: dir.clone(), signed: true, _guard: guard })
     }
 
@@ -74,7 +76,7 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         if self.signed {
-            let _ = self.dir.remove(HOLDER);
+            or_warn(self.dir.remove(HOLDER), "remove the name of the lock's holder");
         }
     }
 }

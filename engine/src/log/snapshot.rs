@@ -3,11 +3,13 @@
 //! They are never synced. One that a power cut tears fails its checksum, and is ignored like any other that
 //! does not fit the log.
 
+use std::fmt::Display;
 use std::io::ErrorKind;
 
 use sessionlog_format::{Position, Snapshot, checksum};
 
-use super::{Lock, Result, Writer};
+use super::{Error, Lock, Result, Writer};
+use crate::error::or_warn;
 use crate::fs::{Dir, Syncs};
 
 const EXTENSION: &str = ".snap";
@@ -40,13 +42,26 @@ impl Key {
     }
 
     /// Reads a snapshot and decodes its body. The caller must still check that the log has that position.
-    pub fn load<T>(&self, dir: &Dir, age: Age, decode: impl FnOnce(&[u8]) -> Option<T>) -> Option<Loaded<T>> {
-        let bytes = read(dir, &self.file_name(age)).ok()??;
-        let snapshot = Snapshot::decode(&bytes).ok()?;
-        if (snapshot.name, snapshot.version) != (self.name, self.version) {
-            return None;
-        }
-        Some(Loaded { value: decode(snapshot.body)?, position: snapshot.position, bytes: bytes.len() as u64 })
+    ///
+    /// One that cannot be read counts as absent, with a warning.
+    pub fn load<T, E: Display>(
+        &self,
+        dir: &Dir,
+        age: Age,
+        decode: impl FnOnce(&[u8]) -> std::result::Result<T, E>,
+    ) -> Option<Loaded<T>> {
+        let file_name = self.file_name(age);
+        let damaged = |cause: &dyn Display| Error::damaged(dir.path().join(&file_name), 0, None, cause);
+        let load = || -> Result<Option<Loaded<T>>> {
+            let Some(bytes) = read(dir, &file_name)? else { return Ok(None) };
+            let snapshot = Snapshot::decode(&bytes).map_err(|fault| damaged(&fault))?;
+            if (snapshot.name, snapshot.version) != (self.name, self.version) {
+                return Ok(None);
+            }
+            let value = decode(snapshot.body).map_err(|error| damaged(&error))?;
+            Ok(Some(Loaded { value, position: snapshot.position, bytes: bytes.len() as u64 }))
+        };
+        or_warn(load(), format_args!("use the snapshot {}", self.name))?
     }
 
     /// Makes the newest snapshot the previous one, so that the next [`save`](Self::save) does not replace it.

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 
 use super::{Config, Error, Lock, Result};
+use crate::error::or_warn;
 use crate::fs::{Contention, Dir, SyncPoint};
 
 /// Starts the name of each folder of ours. The store may have been put where somebody already had a `tmp`.
@@ -69,7 +70,11 @@ impl Staging<'_> {
             // This first try takes a symbolic link away without following it.
             if self.dir.remove(&name).is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty) {
                 // Litter that cannot be removed now does no harm, and the next sweep tries again.
-                let _ = Lock::take(&self.dir.child(&name), Contention::Fail).and_then(Lock::destroy);
+                match Lock::take(&self.dir.child(&name), Contention::Fail).and_then(Lock::destroy) {
+                    // Its maker is still at work, or another sweep was quicker.
+                    Err(Error::Locked { .. } | Error::Missing(_)) => {}
+                    swept => _ = or_warn(swept, "remove a leftover folder"),
+                }
             }
         }
         Ok(())

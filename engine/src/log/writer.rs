@@ -5,6 +5,7 @@ use sessionlog_format::{FrameBuf, Position, SegmentHeader};
 use super::files::{segment_name, write_head};
 use super::recovery::recover;
 use super::{Config, Durability, Error, Lock, Result, Staging, TornTail};
+use crate::error::or_warn;
 use crate::fs::{Access, Dir, File, SyncPoint, Syncs};
 
 const FIRST_ZEROS_BYTES: u64 = 4 << 10;
@@ -204,16 +205,17 @@ impl Writer {
     fn release(&mut self) {
         if let Some(lock) = self.lock.take().filter(|_| self.staged) {
             // What cannot be removed now is swept up later.
-            let _ = lock.destroy();
+            or_warn(lock.destroy(), "remove an unfinished log");
         }
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        if !self.staged {
-            // Those who want to hear of a failure call `finish` first. The next writer recovers in any case.
-            let _ = self.finish();
+        // A poisoned writer has reported its failure already.
+        if !self.staged && self.lock.is_some() {
+            // Those who want to handle a failure call `finish` first. The next writer recovers in any case.
+            or_warn(self.finish(), "close the log");
         }
         self.release();
     }

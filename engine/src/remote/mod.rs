@@ -189,7 +189,9 @@ fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> 
     std::thread::scope(|scope| {
         for _ in 1..items.len().min(PARALLEL) {
             // If the system has no thread to spare, this one does the work.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, worker);
+            if let Err(error) = std::thread::Builder::new().spawn_scoped(scope, worker) {
+                log::warn!(target: "sessionlog", "cannot start a thread for a transfer: {error}");
+            }
         }
         worker();
     });

@@ -7,6 +7,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::error::or_warn;
 use crate::ledger::{Author, Ledger, Staged};
 use sessionlog_format::FrameBuf;
 
@@ -226,7 +227,7 @@ impl Session {
         Ok(self.writer.sync()?)
     }
 
-    /// Syncs, saves snapshots and lets go of the lock. Dropping the handle does the same, but hides a failure.
+    /// Syncs, saves snapshots and lets go of the lock. Dropping the handle does the same, but only logs a failure.
     ///
     /// # Errors
     ///
@@ -262,8 +263,9 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if !self.dormant {
-            let _ = self.shut_down();
+        // A poisoned handle has reported its failure already.
+        if !self.dormant && self.writer.dir().is_ok() {
+            or_warn(self.shut_down(), "close a dropped session");
         }
     }
 }

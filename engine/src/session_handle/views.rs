@@ -3,7 +3,6 @@
 use std::any::Any;
 
 use super::Session;
-use crate::artifacts::Artifacts;
 use crate::fold::{self, Checkpoint};
 use crate::fs::Dir;
 use crate::log::Writer;
@@ -14,8 +13,8 @@ impl Session {
     /// Any projection of this session, ours or yours. The first call folds it; from then on each append keeps it
     /// current, so asking at every step costs nothing.
     ///
-    /// A projection of your own is also checkpointed in snapshots from then on, so the next handle or
-    /// [`Reader`](crate::Reader) folds only what came after.
+    /// A projection of your own is also checkpointed in snapshots from then on, unless it
+    /// [declines](Projection::SNAPSHOT). So the next handle or [`Reader`](crate::Reader) folds only what came after.
     ///
     /// ```
     /// use sessionlog::tasks::TaskCreated;
@@ -145,8 +144,7 @@ impl<P: Projection> View for Kept<P> {
     }
 
     fn save_snapshot(&mut self, writer: &Writer) {
-        // Our other views hold message bodies: a snapshot of one would be a second copy of the log.
-        if !P::NAME.starts_with("sessionlog") || P::NAME == Artifacts::NAME {
+        if P::SNAPSHOT {
             self.checkpoint.save_if_due(writer, &self.value);
         }
     }

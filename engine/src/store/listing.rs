@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::str::FromStr;
 
 use crate::codec;
+use crate::error::or_warn;
 
 use super::Store;
 use crate::log::snapshot::{Age, Key};
@@ -202,9 +203,7 @@ impl Reader {
     /// The session's row in a listing. For a closed session this costs two small reads.
     pub fn summary(&self) -> Result<Summary> {
         let cached = closed_end(&self.dir)?.and_then(|end| {
-            SUMMARY
-                .load(&self.dir, Age::Newest, |body| codec::decode_state(body).ok())
-                .filter(|cached| cached.position == end)
+            SUMMARY.load(&self.dir, Age::Newest, codec::decode_state).filter(|cached| cached.position == end)
         });
         cached.map_or_else(|| Ok(self.state()?.summary()), |cached| Ok(cached.value))
     }
@@ -212,7 +211,7 @@ impl Reader {
 
 /// Caches the row of a session that is being closed. Without it, a listing only takes longer.
 pub(crate) fn save_summary(writer: &Writer, state: &SessionState) {
-    if let Ok(body) = codec::encode_state(&state.summary()) {
-        let _ = SUMMARY.save(writer, &body);
-    }
+    let body = codec::encode_state(&state.summary()).map_err(|error| Error::invalid(error.to_string()));
+    let saved = body.and_then(|body| Ok(SUMMARY.save(writer, &body)?));
+    or_warn(saved, "save the session's summary");
 }

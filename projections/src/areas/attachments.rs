@@ -128,6 +128,7 @@ pub struct Attachments {
 impl Projection for Attachments {
     const NAME: &str = "sessionlog-attachments";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         if let Payload::AttachmentStaged(staged) = &event.payload {

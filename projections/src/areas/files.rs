@@ -249,6 +249,7 @@ impl Files {
 impl Projection for Files {
     const NAME: &str = "sessionlog-files";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         match &event.payload {

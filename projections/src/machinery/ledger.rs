@@ -58,6 +58,7 @@ impl Default for Outline {
 impl Projection for Outline {
     const NAME: &str = "sessionlog-outline";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         self.history.iter_mut().for_each(|history| history.apply(event));

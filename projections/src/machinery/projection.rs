@@ -40,6 +40,10 @@ pub trait Projection: Default + Serialize + DeserializeOwned + Send + 'static {
     /// records. If not, replay may leave those fields empty, which is quicker.
     const READS_BODIES: bool = true;
 
+    /// Whether the engine saves snapshots of it. Say no if it keeps most of what it reads, such as every message:
+    /// its snapshot would be a second copy of the log.
+    const SNAPSHOT: bool = true;
+
     /// Takes in the next event.
     fn apply(&mut self, event: &Event);
 

@@ -33,6 +33,7 @@ impl TerminalHistory {
 impl Projection for TerminalHistory {
     const NAME: &str = "sessionlog-terminal";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         if let Payload::TerminalCommandRecorded(typed) = &event.payload {

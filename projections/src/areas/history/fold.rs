@@ -54,6 +54,7 @@ impl std::ops::Deref for FullHistory {
 impl Projection for FullHistory {
     const NAME: &str = "sessionlog-full-history";
     const VERSION: u32 = History::VERSION;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         if event.kind() != Kind::Continuation {
@@ -69,6 +70,7 @@ impl Projection for FullHistory {
 impl Projection for History {
     const NAME: &str = "sessionlog-history";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         match &event.payload {

@@ -41,6 +41,7 @@ impl Decisions {
 impl Projection for Decisions {
     const NAME: &str = "sessionlog-decisions";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         match &event.payload {

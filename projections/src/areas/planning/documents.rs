@@ -127,6 +127,7 @@ pub struct Plans {
 impl Projection for Plans {
     const NAME: &str = "sessionlog-plans";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         match &event.payload {

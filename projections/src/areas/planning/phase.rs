@@ -91,6 +91,7 @@ pub struct PlanningAnswers {
 impl Projection for PlanningAnswers {
     const NAME: &str = "sessionlog-planning-answers";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         match &event.payload {

@@ -92,6 +92,7 @@ pub struct TaskResults {
 impl Projection for TaskResults {
     const NAME: &str = "sessionlog-task-results";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         if let Payload::TaskResultRecorded(result) = &event.payload {

@@ -67,6 +67,7 @@ impl Blackboard {
 impl Projection for Blackboard {
     const NAME: &str = "sessionlog-blackboard";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         match &event.payload {

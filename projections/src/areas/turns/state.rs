@@ -167,6 +167,7 @@ impl TurnState {
 impl Projection for TurnState {
     const NAME: &str = "sessionlog-turn";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         let class = event.kind().class();

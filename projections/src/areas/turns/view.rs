@@ -41,6 +41,7 @@ impl Turns {
 impl Projection for Turns {
     const NAME: &str = "sessionlog-turns";
     const VERSION: u32 = 1;
+    const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         let (class, sequence) = (event.kind().class(), Some(event.sequence));
