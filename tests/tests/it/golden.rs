@@ -79,10 +79,13 @@ fn a_copy_of_the_golden_store_takes_new_events_and_keeps_its_digests() {
     );
 }
 
-#[test]
-fn every_stored_kind_is_in_the_golden_store_and_encodes_to_the_same_bytes() {
-    let mut kinds = BTreeSet::new();
-    for path in files(Path::new(GOLDEN)).iter().filter(|file| has_extension(file, "seg")) {
+/// The events in the segments under a folder of the golden store. Each must encode to the bytes it was read from.
+fn stored_events(folder: &str) -> Vec<Event> {
+    let mut segments = files(&Path::new(GOLDEN).join("store").join(folder));
+    segments.retain(|file| has_extension(file, "seg"));
+    segments.sort();
+    let mut events = Vec::new();
+    for path in segments {
         let bytes = fs::read(path).unwrap();
         let segment = SegmentHeader::decode(&bytes).unwrap();
         let mut position = segment.start();
@@ -94,19 +97,33 @@ fn every_stored_kind_is_in_the_golden_store_and_encodes_to_the_same_bytes() {
                     version: stored.version,
                     ignorable: stored.ignorable,
                 };
-                let (event, mut again) =
-                    (codec::decode(Seq(0), Timestamp(0), header, record.body).unwrap(), Vec::new());
+                let (event, mut again) = (
+                    codec::decode(
+                        Seq(events.len() as u64),
+                        Timestamp(events.len() as i64),
+                        header,
+                        record.body,
+                    )
+                    .unwrap(),
+                    Vec::new(),
+                );
                 assert_eq!(
                     (codec::encode(&event, &mut again), &again[..]),
                     (header, record.body),
                     "{}",
                     event.kind()
                 );
-                kinds.insert(event.kind());
+                events.push(event);
             }
             position = frame.header.end(position.segment, position.offset);
         }
     }
+    events
+}
+
+#[test]
+fn every_stored_kind_is_in_the_golden_store_and_encodes_to_the_same_bytes() {
+    let kinds: BTreeSet<Kind> = stored_events("").iter().map(Event::kind).collect();
     let missing: Vec<_> =
         Kind::ALL.iter().filter(|kind| !kind.is_ephemeral() && !kinds.contains(kind)).collect();
     assert!(missing.is_empty(), "no golden store holds {missing:?}");
@@ -125,10 +142,19 @@ fn no_stored_field_or_word_has_moved() {
 }
 
 fn fingerprint<P: Projection>(events: &[Event]) -> (String, Sha256) {
-    let (mut state, mut hash) = (P::default(), Sha256::default());
-    for event in events {
-        state.apply(event);
-        hash = Sha256::of([&hash.0[..], &codec::encode_state(&state).unwrap()].concat());
+    fingerprint_from([P::default()], events)
+}
+
+fn fingerprint_from<P: Projection>(
+    starts: impl IntoIterator<Item = P>,
+    events: &[Event],
+) -> (String, Sha256) {
+    let mut hash = Sha256::default();
+    for mut state in starts {
+        for event in events {
+            state.apply(event);
+            hash = Sha256::of([&hash.0[..], &codec::encode_state(&state).unwrap()].concat());
+        }
     }
     (format!("{} {}", P::NAME, P::VERSION), hash)
 }
@@ -139,28 +165,64 @@ fn a_fold_whose_result_changes_has_a_new_version() {
     let (_folder, store) = copy(|_| true);
     let read =
         |id| store.reader(id).unwrap().replay(Filter::new()).unwrap().map(Result::unwrap).collect::<Vec<_>>();
-    let (mut known, sessions) =
-        (fs::read_to_string("golden/folds.txt").unwrap(), [read("fork"), read("repaired")]);
-    let folds: [fn(&[Event]) -> _; 6] = [
+    let sessions = [read("fork"), read("repaired")];
+    let folds: [fn(&[Event]) -> _; _] = [
         fingerprint::<SessionState>,
         fingerprint::<artifacts::Artifacts>,
         fingerprint::<history::History>,
         fingerprint::<ledger::Outline>,
-        fingerprint::<routes::Route>,
-        fingerprint::<routes::StoreState>,
     ];
     for fold in folds {
         let [(version, first), (_, second)] = sessions.each_ref().map(|events| fold(events));
-        let line = format!("{version} {first:.16}{second:.16}\n");
-        if !known.contains(&format!("{version} ")) && std::env::var_os("UPDATE_GOLDEN").is_some() {
-            known += &line;
-            fs::write("golden/folds.txt", &known).unwrap();
+        assert_known_fold(&version, &format!("{first:.16}{second:.16}"));
+    }
+
+    // These folds pass over most of a session, so each is given the events that it is about.
+    let about = |prefixes: &[&str]| -> Vec<Kind> {
+        let is_meant = |kind: &Kind| prefixes.iter().any(|prefix| kind.name().starts_with(prefix));
+        Kind::ALL.iter().copied().filter(is_meant).collect()
+    };
+    let (session, state) = (&sessions[0], store.reader("fork").unwrap().state().unwrap());
+    let route_log = [stored_events("routes"), session.clone()].concat();
+    pin_fold(&[routes::Route::default()], &route_log, &about(&["route_", "epoch_", "goal_set"]));
+    let store_log = [stored_events("store"), session.clone()].concat();
+    pin_fold(&[routes::StoreState::default()], &store_log, &about(&["last_contact", "work_dir_"]));
+    let mut blackboards = Vec::new();
+    for run in state.runs.iter() {
+        blackboards.push_mut(runs::Blackboard::default()).run.run_id = run.run_id.clone();
+    }
+    let noted = ["run_started", "run_routed", "run_fact", "run_reflection", "run_trajectory", "run_finished"];
+    pin_fold(&blackboards, session, &about(&noted));
+}
+
+/// Checks a fold's fingerprint, after showing that it would notice a change in how any of `kinds` is folded.
+fn pin_fold<P: Projection + Clone>(starts: &[P], events: &[Event], kinds: &[Kind]) {
+    let (version, hash) = fingerprint_from(starts.to_vec(), events);
+    for &kind in kinds {
+        let mut without = events.to_vec();
+        for event in without.iter_mut().filter(|event| event.kind() == kind) {
+            event.payload = session::SessionTouched::new().into();
         }
-        assert!(
-            known.contains(&line),
-            "{version} folds differently: raise its VERSION, then run with UPDATE_GOLDEN=1"
+        assert_ne!(
+            fingerprint_from(starts.to_vec(), &without).1,
+            hash,
+            "no {kind} has an effect on {version}"
         );
     }
+    assert_known_fold(&version, &format!("{hash:.32}"));
+}
+
+fn assert_known_fold(version: &str, hash: &str) {
+    let mut known = fs::read_to_string("golden/folds.txt").unwrap();
+    let line = format!("{version} {hash}\n");
+    if !known.contains(&format!("{version} ")) && std::env::var_os("UPDATE_GOLDEN").is_some() {
+        known += &line;
+        fs::write("golden/folds.txt", &known).unwrap();
+    }
+    assert!(
+        known.contains(&line),
+        "{version} folds differently: raise its VERSION, then run with UPDATE_GOLDEN=1"
+    );
 }
 
 #[test]

@@ -1,7 +1,11 @@
 use std::collections::{BTreeSet, HashMap};
 
+use proptest::collection::vec;
+use proptest::sample::select;
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
 use serde::{Deserialize, Serialize};
-use sessionlog_projections::testkit::{Sample, check_projection};
+use sessionlog_projections::testkit::{Sample, check_laws, check_projection, payloads};
 use sessionlog_projections::*;
 
 macro_rules! obey_the_laws {
@@ -27,8 +31,103 @@ obey_the_laws! {
     planning_answers: planning::PlanningAnswers,
     task_results: planning::TaskResults,
     terminal_history: executions::TerminalHistory,
-    route: routes::Route,
-    store: routes::StoreState,
+}
+
+/// A fold that is about one run or turn, started on one that generated sessions often have.
+macro_rules! started {
+    ($name:ident, $projection:ty, $start:expr) => {
+        #[derive(Serialize, Deserialize)]
+        struct $name($projection);
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self($start)
+            }
+        }
+
+        impl Projection for $name {
+            const NAME: &str = <$projection>::NAME;
+            const VERSION: u32 = <$projection>::VERSION;
+            const READS_BODIES: bool = <$projection>::READS_BODIES;
+
+            fn apply(&mut self, event: &Event) {
+                self.0.apply(event);
+            }
+
+            fn wants(kind: Kind) -> bool {
+                <$projection>::wants(kind)
+            }
+        }
+    };
+}
+
+started!(OneTurn, turns::TurnState, turns::TurnState::new("turn1"));
+started!(OneRun, runs::Blackboard, {
+    let mut blackboard = runs::Blackboard::default();
+    blackboard.run.run_id = "run1".into();
+    blackboard
+});
+
+fn kinds_named(prefixes: &[&str]) -> Vec<Kind> {
+    let is_meant = |kind: &Kind| prefixes.iter().any(|prefix| kind.name().starts_with(prefix));
+    Kind::ALL.iter().copied().filter(is_meant).collect()
+}
+
+/// Checks the laws on logs of the `kinds` that a fold is about, which a generated session seldom or never holds.
+/// Replay admits nothing, so any valid payloads make a fair log. Each of `effective` must be seen to change the fold.
+fn obeys_the_laws_on<P: Projection>(kinds: &[Kind], effective: &[Kind]) {
+    let logs = vec(select(kinds.to_vec()).prop_flat_map(payloads), 60);
+    let (mut runner, mut changed_by) = (TestRunner::deterministic(), BTreeSet::new());
+    for _ in 0..40 {
+        let payloads = logs.new_tree(&mut runner).unwrap().current();
+        let event = |(index, payload)| {
+            Draft::new(payload).turn("turn1").into_event(Seq(index), Timestamp(index as i64))
+        };
+        let events: Vec<Event> = (0..).zip(payloads).map(event).collect();
+        check_laws::<P>(&events).unwrap_or_else(|violation| panic!("{violation}"));
+
+        let mut state = P::default();
+        for event in &events {
+            // An event that means nothing still moves some folds' clock, so that is what to compare with.
+            let mut idle: P = codec::decode_state(&codec::encode_state(&state).unwrap()).unwrap();
+            let mut nothing = event.clone();
+            nothing.payload = session::SessionTouched::new().into();
+            idle.apply(&nothing);
+            state.apply(event);
+            if codec::encode_state(&state).unwrap() != codec::encode_state(&idle).unwrap() {
+                changed_by.insert(event.kind());
+            }
+        }
+    }
+    let idle: Vec<_> = effective.iter().filter(|kind| !changed_by.contains(kind)).collect();
+    assert!(idle.is_empty(), "the laws were never tried on an effect of {idle:?}");
+}
+
+#[test]
+fn route() {
+    let effective = kinds_named(&["route_", "epoch_", "goal_set"]);
+    obeys_the_laws_on::<routes::Route>(&kinds_named(&["route_", "epoch_", "goal_"]), &effective);
+}
+
+#[test]
+fn store() {
+    let kinds = kinds_named(&["last_contact", "work_dir_"]);
+    obeys_the_laws_on::<routes::StoreState>(&kinds, &kinds);
+}
+
+#[test]
+fn blackboard() {
+    let others = ["board_set", "task_result"];
+    let effective =
+        ["run_started", "run_routed", "run_fact", "run_reflection", "run_trajectory", "run_finished"];
+    let kinds = [kinds_named(&["run_"]), kinds_named(&others)].concat();
+    obeys_the_laws_on::<OneRun>(&kinds, &[kinds_named(&effective), kinds_named(&others)].concat());
+}
+
+#[test]
+fn turn() {
+    let kinds = kinds_named(&["user_message", "assistant_", "tool_", "turn_"]);
+    obeys_the_laws_on::<OneTurn>(&kinds, &[Kind::UserMessage, Kind::AssistantReply, Kind::TurnDone]);
 }
 
 #[test]
