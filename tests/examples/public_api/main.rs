@@ -1,36 +1,75 @@
-//! Lists the public items in rustdoc's JSON files, for `.ci/public-api`.
+//! Checks that the public API still has all that was released: `public_api [--freeze] LIST RUSTDOC_JSON...`.
+//!
+//! `.ci/public-api` runs it. With `--freeze` it then adds today's API to the list. Nothing takes a line away.
 
-use std::collections::BTreeSet;
+mod facts;
+#[cfg(test)]
+mod tests;
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut items = BTreeSet::new();
-    for file in std::env::args().skip(1) {
-        let api =
-            public_api::Builder::from_rustdoc_json(file).omit_blanket_impls(true).omit_auto_trait_impls(true);
-        let listed = api.omit_auto_derived_impls(true).build()?.into_items().map(|item| item.to_string());
-        // The engine re-exports the projections, except for its own two ways in.
-        let shown = listed.filter(|item| !item.contains("::codec") && !item.contains("::ledger::"));
-        items.extend(shown.map(|item| shorten(&item)).filter(|item| !is_implied(item)));
+use std::error::Error;
+use std::process::ExitCode;
+use std::{env, fs};
+
+use facts::{Fact, Facts};
+
+const HEADER: &str = "# The released API. `.ci/public-api` checks it, and only ever adds to it.\n";
+/// Starts a fact that names a trait. A type's traits share one line of the list.
+const IMPLEMENTS: &str = "implements ";
+
+fn main() -> Result<ExitCode, Box<dyn Error>> {
+    let mut arguments: Vec<String> = env::args().skip(1).collect();
+    let freeze = arguments.extract_if(.., |argument| argument == "--freeze").count() > 0;
+    let (list, files) = arguments.split_first().ok_or("usage: public_api [--freeze] LIST RUSTDOC_JSON...")?;
+    let released = parse(&fs::read_to_string(list)?);
+    let today = facts::of_crates(files)?;
+
+    let broken: Vec<&Fact> = released.difference(&today).collect();
+    for Fact { item, text } in &broken {
+        eprintln!("gone or changed: {item}: {text}");
     }
-    items.iter().for_each(|item| println!("{item}"));
-    Ok(())
+    if !broken.is_empty() {
+        eprintln!("A program that was written against the release may no longer compile.");
+        return Ok(ExitCode::FAILURE);
+    }
+    if freeze {
+        fs::write(list, print(&today))?;
+    } else if released.is_empty() {
+        return Err(format!("{list} lists nothing").into());
+    }
+    println!("All {} facts of the released API hold.", released.len());
+    Ok(ExitCode::SUCCESS)
 }
 
-/// Whether another line says the same: an inherent `impl`, or a method of a serde trait's.
-fn is_implied(item: &str) -> bool {
-    item.starts_with("impl") && !item.contains(" for ")
-        || item.contains("::serialize<")
-        || item.contains("::deserialize<")
+/// Each item on a line, with its facts indented below it.
+fn print(facts: &Facts) -> String {
+    let mut list = String::from(HEADER);
+    for of_item in Vec::from_iter(facts).chunk_by(|a, b| a.item == b.item) {
+        list += &format!("{}\n", of_item[0].item);
+        let traits: Vec<&str> =
+            of_item.iter().filter_map(|fact| fact.text.strip_prefix(IMPLEMENTS)).collect();
+        if !traits.is_empty() {
+            list += &format!("  {IMPLEMENTS}{}\n", traits.join(" "));
+        }
+        for fact in of_item.iter().filter(|fact| !fact.text.starts_with(IMPLEMENTS)) {
+            list += &format!("  {}\n", fact.text);
+        }
+    }
+    list
 }
 
-fn shorten(item: &str) -> String {
-    let prefixes = [
-        "sessionlog_projections::",
-        "sessionlog::",
-        "core::option::",
-        "core::result::",
-        "alloc::string::",
-        "alloc::vec::",
-    ];
-    prefixes.iter().fold(item.into(), |item, prefix| item.replace(prefix, ""))
+fn parse(list: &str) -> Facts {
+    let (mut facts, mut item) = (Facts::new(), "");
+    for line in list.lines().filter(|line| !line.starts_with('#')) {
+        let Some(text) = line.strip_prefix("  ") else {
+            item = line;
+            continue;
+        };
+        match text.strip_prefix(IMPLEMENTS) {
+            Some(traits) => {
+                facts.extend(traits.split(' ').map(|it| Fact::new(item, format!("{IMPLEMENTS}{it}"))))
+            }
+            None => _ = facts.insert(Fact::new(item, text)),
+        }
+    }
+    facts
 }
