@@ -1,10 +1,10 @@
 //! Which calls ran with no recorded approval, and what a policy would have said to each.
 
 use serde::Serialize;
+use sessionlog::calls::Trail;
 use sessionlog::permissions::{Check, Verdict};
 use sessionlog::{CallId, Reader, Seq, SessionId, Timestamp};
 
-use crate::calls::trail::Trail;
 use crate::calls::{Approval, Call, Outcome};
 use crate::policy::savings::Savings;
 use crate::policy::{Policy, Saving};
@@ -98,19 +98,22 @@ impl Query {
     pub fn run(&self, scope: &Scope, observer: &mut dyn Observer) -> Result<Report> {
         let (mut report, mut savings) = (Report::default(), Savings::default());
         scope.for_each(observer, |session, observer| {
-            let trail = Trail::of(session)?;
-            if trail.lost_events > 0 {
-                let lost = counted(trail.lost_events, "event");
+            let trail = session.project::<Trail>()?;
+            if trail.lost_events() > 0 {
+                let lost = counted(trail.lost_events(), "event");
                 observer.warning(&format!(
                     "{} lost {lost} to damage, so calls may be missing here",
                     session.id()
                 ));
-                report.lost_events += trail.lost_events;
+                report.lost_events += trail.lost_events();
             }
-            let workspace = &trail.state.settings.workspace_root;
+            let workspace = &trail.state().settings.workspace_root;
             let gate = self.policy.as_ref().map(|policy| policy.gate(workspace)).transpose()?;
             // Across the store, an inherited call is counted in the session that made it.
-            for call in trail.calls.iter().filter(|call| scope.is_one_session() || !call.inherited) {
+            let records =
+                trail.into_calls().into_iter().filter(|call| scope.is_one_session() || !call.inherited);
+            for call in records.map(Call::from) {
+                let call = &call;
                 report.totals.add(call);
                 let check = gate.as_ref().map(|gate| gate.judge(call));
                 match (&gate, &check) {

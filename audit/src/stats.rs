@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 use sessionlog::SessionState;
+use sessionlog::calls::Trail;
 use sessionlog::usage::Tally;
 use sessionlog::{Filter, Payload, Projection, Reader, SessionId};
 
 use crate::calls::Outcome;
-use crate::calls::trail::Trail;
 use crate::sessions::disk_bytes;
 use crate::view::{NOT_RECORDED, day_and_time, totals};
 use crate::{Observer, Result, Scope};
@@ -124,7 +124,7 @@ impl Report {
             add_groups(days, session, By::Day)?;
         }
         if let Some(tools) = &mut self.tools {
-            add_tools(tools, Trail::of(session)?);
+            add_tools(tools, session.project::<Trail>()?);
         }
         self.total.tally += usage.own;
         self.sessions.push(SessionStats {
@@ -138,8 +138,8 @@ impl Report {
 }
 
 fn add_tools(tools: &mut BTreeMap<String, ToolStats>, trail: Trail) {
-    for call in trail.calls.into_iter().filter(|call| call.declared && !call.inherited) {
-        let stats = tools.entry(call.tool).or_default();
+    for call in trail.into_calls().into_iter().filter(|call| call.declared && !call.inherited) {
+        let stats = tools.entry(call.tool_name).or_default();
         stats.tool_calls += 1;
         stats.failed +=
             u64::from(matches!(call.outcome, Outcome::Failed | Outcome::Denied | Outcome::Canceled));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::attachments::StagedAttachment;
-use crate::calls::OpenCall;
+use crate::calls::{Change, Life, OpenCall, RecentReplies, Stopped};
 use crate::event::Class;
 use crate::executions::Executions;
 use crate::goals::Goals;
@@ -48,7 +48,7 @@ pub struct SessionState {
     pub permissions: Permissions,
     /// The inbox: everything that waits for a person, oldest first.
     pub pending: Ordered<Pending>,
-    /// The calls that have no result yet, oldest first.
+    /// The calls that may still run or are running, oldest first.
     pub open_calls: Ordered<OpenCall>,
     /// Processes that have not ended.
     pub executions: Executions,
@@ -73,6 +73,13 @@ pub struct SessionState {
     /// The first of those that cannot be ignored. While it is set, writes and checks are refused.
     pub unreadable_at_seq: Option<Seq>,
     batch_keys: Recent<Range<Seq>>,
+    #[serde(default)]
+    pub(crate) stopped: Stopped,
+    #[serde(default)]
+    pub(crate) recent_replies: RecentReplies,
+    /// Requests that were withdrawn because a grant covers them. Their answers may still be on the way.
+    #[serde(default)]
+    pub(crate) covered_requests: Recent<Pending>,
 }
 
 impl SessionState {
@@ -88,6 +95,16 @@ impl SessionState {
     ///
     /// `stale`, changing nothing, if the event does not come after the last one.
     pub fn try_apply(&mut self, event: &Event) -> Result<(), Refusal> {
+        self.apply_and_tell(event, |_, _| {})
+    }
+
+    /// The same, telling what the event did to each call.
+    #[inline]
+    pub(crate) fn apply_and_tell(
+        &mut self,
+        event: &Event,
+        tell: impl FnMut(&OpenCall, Change<'_>),
+    ) -> Result<(), Refusal> {
         let class = event.kind().class();
         if class == Class::Ephemeral {
             return Ok(());
@@ -97,12 +114,32 @@ impl SessionState {
         self.catalog.observe(event, self.last_sequence.is_none());
         self.last_sequence = Some(sequence);
         self.extend_turn(event, class);
+        // The event's own rules come first, because an answer's rules still need to find its request.
         event.payload.rules().apply(self, event);
+        self.advance_calls(event, tell);
         if let Some(batch) = &event.batch_key {
             let first = Seq(sequence.next().0.saturating_sub(batch.event_count));
             self.batch_keys.push(&batch.key, first..sequence.next());
         }
         Ok(())
+    }
+
+    #[inline]
+    fn advance_calls(&mut self, event: &Event, mut tell: impl FnMut(&OpenCall, Change<'_>)) {
+        let Self { open_calls: open, stopped, pending, usage, turns, .. } = self;
+        let tell = |call: &mut OpenCall, change: Change<'_>| {
+            match change {
+                Change::Opened => usage.count_tool_call(event),
+                Change::Answered(pending, resolution) => call.take_answer(pending, resolution),
+                _ => {}
+            }
+            // The view of a turn is folded over its range, which must hold whatever changed its calls.
+            if let Some(turn) = turns.get_mut(&call.turn_id) {
+                turn.last_seq = event.sequence;
+            }
+            tell(call, change);
+        };
+        Life { open, stopped, pending, event, sees_whole_log: true, tell }.advance();
     }
 
     pub(crate) fn batch_with_key(&self, key: &str) -> Option<Range<Seq>> {
@@ -119,7 +156,7 @@ impl SessionState {
 
 impl Projection for SessionState {
     const NAME: &str = "sessionlog-state";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const READS_BODIES: bool = false;
 
     fn apply(&mut self, event: &Event) {

@@ -1,12 +1,13 @@
-//! One call, with the decisions about it and its outcome.
+//! One call of the engine's trail, with its decisions in words and the needs that its input suggests.
 
 use serde::Serialize;
-use sessionlog::calls::{Disposition, ToolExecEnd};
-use sessionlog::permissions::{Grant, Need, Verdict};
-use sessionlog::{Actor, CallId, Event, Seq, Timestamp, TurnId};
+use sessionlog::calls::{Approval, CallRecord, Grounds, Outcome, StopCause};
+use sessionlog::inbox::Resolution;
+use sessionlog::permissions::{Basis, Grant, Need, PermissionScope, Verdict};
+use sessionlog::{Actor, CallId, Keyed, Seq, Timestamp, TurnId};
 
-use super::approval::{Approval, Cover};
-use crate::view;
+use super::tools;
+use crate::view::{self, NOT_RECORDED};
 
 /// One call of a tool.
 #[derive(Serialize)]
@@ -38,12 +39,9 @@ pub struct Call {
     pub result_sequence: Option<Seq>,
     /// What closed it, if that was no result.
     pub canceled: Option<Cancellation>,
-    #[serde(rename = "approval", serialize_with = "as_approval")]
-    pub(super) cover: Cover,
-}
-
-fn as_approval<S: serde::Serializer>(cover: &Cover, serializer: S) -> Result<S::Ok, S::Error> {
-    cover.approval().serialize(serializer)
+    approval: Approval,
+    #[serde(skip)]
+    may_have_run: bool,
 }
 
 /// The event that closed a call without a result.
@@ -76,60 +74,99 @@ pub struct Decision {
     pub rules: Vec<Grant>,
 }
 
-/// How a call ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Outcome {
-    /// It ran, and reported success.
-    Succeeded,
-    /// It ran, and reported failure.
-    Failed,
-    /// It was refused, and did not run.
-    Denied,
-    /// It was called off.
-    Canceled,
-    /// It has not run.
-    NotStarted,
-    /// It started, or may have, and no result is recorded.
-    Unknown,
-    /// The model's provider ran it, out of the host's reach.
-    RanAtProvider,
+impl From<CallRecord> for Call {
+    fn from(record: CallRecord) -> Self {
+        let (approval, may_have_run) = (record.approval(), record.may_have_run());
+        let needs = if record.needs.is_empty() && !record.tool_name.is_empty() {
+            tools::needs(&record.tool_name, &record.input, &record.workspace_root)
+        } else {
+            record.needs
+        };
+        let tool = if record.tool_name.is_empty() { NOT_RECORDED.into() } else { record.tool_name };
+        Self {
+            call_id: record.call_id,
+            turn_id: record.turn_id,
+            sequence: record.sequence,
+            time: record.time,
+            needs,
+            tool,
+            input: record.input,
+            inherited: record.inherited,
+            declared: record.declared,
+            decisions: in_words(record.decisions),
+            outcome: record.outcome,
+            result_sequence: record.result_sequence,
+            canceled: record.stop.map(|stop| Cancellation {
+                sequence: stop.sequence,
+                by: stopped_by(stop.cause),
+                may_have_run,
+            }),
+            approval,
+            may_have_run,
+        }
+    }
 }
 
-impl Outcome {
-    pub(crate) fn of(result: &ToolExecEnd) -> Self {
-        match result.disposition {
-            Disposition::Ran if result.is_success() => Self::Succeeded,
-            Disposition::Ran => Self::Failed,
-            Disposition::Denied => Self::Denied,
-            Disposition::Canceled => Self::Canceled,
-            Disposition::NotStarted => Self::NotStarted,
-            _ => Self::Unknown,
-        }
+fn stopped_by(cause: StopCause) -> &'static str {
+    match cause {
+        StopCause::Denied => "a refusal",
+        StopCause::TurnFailed => "turn_error",
+        StopCause::Rewound => "history_rewound",
+        StopCause::Excluded => "context_item_excluded",
+        StopCause::Removed => "assistant_message_edited",
+        StopCause::BrokenReply => "a reply that was not whole",
+        StopCause::RunCanceled => "run_canceled",
+        StopCause::RunFinished => "run_finished",
+        StopCause::Forked => "session_forked",
+        StopCause::Cleared => "session_cleared",
+        other => other.as_str(),
     }
+}
 
-    /// The outcome for people to read.
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::Denied => "denied",
-            Self::Canceled => "canceled",
-            Self::NotStarted => "not started",
-            Self::Unknown => "unknown",
-            Self::RanAtProvider => "ran at the provider",
-        }
+/// The decisions, with those that only repeat the one before folded into it.
+fn in_words(decisions: Vec<sessionlog::calls::Decision>) -> Vec<Decision> {
+    let mut worded: Vec<Decision> = Vec::new();
+    for decision in decisions {
+        let same = worded.last_mut().filter(|last| last.verdict == decision.verdict);
+        let reason = match (decision.grounds, same) {
+            (Grounds::Verdict(verdict), Some(_)) if verdict.basis == Basis::Request => continue,
+            (Grounds::Verdict(verdict), _) => view::verdict_reason(&verdict),
+            (Grounds::Request(request), Some(verdict)) if verdict.sequence.next() == decision.sequence => {
+                verdict.reason = format!("{}; asked as {}", verdict.reason, request.key());
+                continue;
+            }
+            (Grounds::Request(request), _) => match request.need() {
+                Some(need) => format!("{} asks to {need}", request.key()),
+                None => format!("{} asks: {}", request.key(), request.subject()),
+            },
+            (Grounds::Answer(resolution), _) => answer_in_words(resolution),
+            _ => decision.verdict.to_string(),
+        };
+        let sessionlog::calls::Decision { sequence, time, verdict, actor, rules, .. } = decision;
+        worded.push(Decision { sequence, time, verdict, reason, actor, rules });
     }
+    worded
+}
+
+fn answer_in_words(resolution: Resolution) -> String {
+    let answer = match &resolution {
+        Resolution::Permission(it) => match it.scope {
+            Some(PermissionScope::Session) => format!("{} for the session", it.decision),
+            Some(_) => format!("{} once", it.decision),
+            None => it.decision.to_string(),
+        },
+        Resolution::Execution(it) => format!("answered {}", it.decision),
+        Resolution::Prompt(it) => format!("answered {}", it.decision),
+        _ => "answered".into(),
+    };
+    let answer = format!("{} was {answer}", resolution.request_id());
+    view::join([answer, view::granted(&resolution.into())], ", ")
 }
 
 impl Call {
     /// Whether it had its effect, or may have.
     pub fn may_have_run(&self) -> bool {
-        match &self.canceled {
-            Some(canceled) => canceled.may_have_run,
-            None => !matches!(self.outcome, Outcome::Denied | Outcome::NotStarted),
-        }
+        self.may_have_run
     }
 
     /// Whether it ran, or would run, under an allow.
@@ -139,17 +176,7 @@ impl Call {
 
     /// The verdict that it ran under, or would.
     pub fn approval(&self) -> Approval {
-        self.cover.approval()
-    }
-
-    pub(super) fn decide(&mut self, decision: Decision) {
-        self.cover.decide(decision.verdict);
-        self.decisions.push(decision);
-    }
-
-    pub(super) fn start(&mut self, event: &Event) {
-        self.cover.start(event.kind());
-        self.outcome = Outcome::Unknown;
+        self.approval
     }
 
     /// The command, paths or host, or else the input.

@@ -1,15 +1,13 @@
 //! What the agent did, and who allowed it, call by call.
 
-pub(crate) mod approval;
 pub(crate) mod call;
 pub(crate) mod tools;
-pub(crate) mod trail;
 
+use sessionlog::calls::Trail;
+pub use sessionlog::calls::{Approval, Outcome};
 use sessionlog::{Filter, Payload, Reader, Seq};
 
-pub use self::approval::Approval;
-pub use self::call::{Call, Cancellation, Decision, Outcome};
-use self::trail::Trail;
+pub use self::call::{Call, Cancellation, Decision};
 use crate::view::join;
 use crate::{Error, Result};
 
@@ -19,8 +17,8 @@ use crate::{Error, Result};
 ///
 /// If there is none, or the session cannot be read.
 pub fn find(session: &Reader, call_id: &str) -> Result<Vec<Call>> {
-    let mut calls = Trail::of(session)?.calls;
-    calls.retain(|call| call.call_id == call_id);
+    let records = session.project::<Trail>()?.into_calls().into_iter();
+    let calls: Vec<_> = records.filter(|call| call.call_id == call_id).map(Call::from).collect();
     if calls.is_empty() {
         return Err(Error::NotFound(format!("{} has no call {call_id}", session.id())));
     }

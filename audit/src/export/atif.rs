@@ -5,6 +5,8 @@ use std::io::Write;
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use sessionlog::Projection;
+use sessionlog::calls::{CallRecord, Trail};
 use sessionlog::replies::{AssistantReply, BlockKind};
 use sessionlog::turns::Origin;
 use sessionlog::usage::Tally;
@@ -12,8 +14,6 @@ use sessionlog::{Event, Payload, ReplyId, Timestamp, TurnId};
 
 use super::Export;
 use crate::Result;
-use crate::calls::call::Call;
-use crate::calls::trail::Trail;
 use crate::view::rows::Rows;
 use crate::view::{join, totals};
 
@@ -61,17 +61,17 @@ pub(crate) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
         steps.apply(&event?, &mut rows);
     }
     let Steps { steps, trail, .. } = &steps;
-    let own = &trail.state.usage.own;
+    let own = &trail.state().usage.own;
     let document = json!({
         "schema_version": SCHEMA_VERSION,
         "session_id": export.reader.id(),
         "agent": {
             "name": "sessionlog",
             "version": env!("CARGO_PKG_VERSION"),
-            "model_name": trail.state.settings.model,
-            "extra": {"cwd": trail.state.settings.workspace_root},
+            "model_name": trail.state().settings.model,
+            "extra": {"cwd": trail.state().settings.workspace_root},
         },
-        "steps": (1..).zip(steps).map(|(id, step)| step.to_json(id, &trail.calls)).collect::<Value>(),
+        "steps": (1..).zip(steps).map(|(id, step)| step.to_json(id, trail.calls())).collect::<Value>(),
         "final_metrics": without_empty([
             ("total_prompt_tokens", prompt_tokens(own).into()),
             ("total_completion_tokens", own.output_tokens.into()),
@@ -88,11 +88,11 @@ pub(crate) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
 impl Steps {
     fn apply(&mut self, event: &Event, rows: &mut Rows) {
         let used = |trail: &Trail| {
-            let mut both = trail.state.usage.own;
-            both += trail.state.usage.inherited;
+            let mut both = trail.state().usage.own;
+            both += trail.state().usage.inherited;
             both
         };
-        let (used_before, known_calls) = (used(&self.trail), self.trail.calls.len());
+        let (used_before, known_calls) = (used(&self.trail), self.trail.calls().len());
         self.trail.apply(event);
         let mut text = || join(rows.describe(event).parts.iter().map(|part| &part.text), "\n");
         match &event.payload {
@@ -113,7 +113,12 @@ impl Steps {
                 let content = ("content", Value::from(text()));
                 let extra =
                     ("extra", json!((!result.is_success()).then(|| json!({"tool_result_is_error": true}))));
-                match self.trail.find(event, &result.call_id).and_then(|call| self.step_of_call.get(&call)) {
+                match event
+                    .turn_id
+                    .as_ref()
+                    .and_then(|turn_id| self.trail.position(turn_id, &result.call_id))
+                    .and_then(|call| self.step_of_call.get(&call))
+                {
                     Some(&step) => self.steps[step].results.push(without_empty([
                         ("source_call_id", json!(result.call_id)),
                         content,
@@ -136,8 +141,8 @@ impl Steps {
             Payload::SessionForked(_) => self.steps.iter_mut().for_each(|step| step.inherited = true),
             _ => {}
         }
-        for call in known_calls..self.trail.calls.len() {
-            if self.trail.calls[call].declared {
+        for call in known_calls..self.trail.calls().len() {
+            if self.trail.calls()[call].declared {
                 let index = self.last_reply(event);
                 self.steps[index].calls.push(call);
                 self.step_of_call.insert(call, index);
@@ -207,7 +212,7 @@ impl Steps {
 }
 
 impl Step {
-    fn to_json(&self, id: u64, calls: &[Call]) -> Value {
+    fn to_json(&self, id: u64, calls: &[CallRecord]) -> Value {
         let metrics = (self.usage != Tally::default()).then(|| {
             without_empty([
                 ("prompt_tokens", prompt_tokens(&self.usage).into()),
@@ -236,10 +241,10 @@ impl Step {
 }
 
 /// Arguments must be an object, so free text is wrapped in one.
-fn tool_call(call: &Call) -> Value {
+fn tool_call(call: &CallRecord) -> Value {
     let arguments = serde_json::from_str(&call.input).ok().filter(Value::is_object);
     let arguments = arguments.unwrap_or_else(|| without_empty([("input", json!(call.input))]));
-    json!({"tool_call_id": call.call_id, "function_name": call.tool, "arguments": arguments})
+    json!({"tool_call_id": call.call_id, "function_name": call.tool_name, "arguments": arguments})
 }
 
 fn prompt_tokens(tally: &Tally) -> u64 {

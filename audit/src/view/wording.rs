@@ -10,7 +10,7 @@ use sessionlog::{CallId, Event, ExecutionId, Payload, RunId};
 use super::names::Names;
 use super::row::{Group, Row, TextKind};
 use super::{call_input, join, slash_command, totals};
-use crate::calls::call::Outcome;
+use crate::calls::Outcome;
 use crate::view::text::{counted, grouped};
 
 pub(super) fn conversation(event: &Event) -> Option<Row> {

@@ -143,7 +143,10 @@ impl Session {
     ///
     /// As for [`append_batch`](Self::append_batch).
     pub fn append(&mut self, draft: impl Into<Draft>) -> Result<Option<Event>> {
-        Ok(self.append_batch([draft.into()])?.events.pop())
+        let draft = draft.into();
+        let kind = draft.payload.kind();
+        // An answer or a grant may bring other events with it.
+        Ok(self.append_batch([draft])?.events.into_iter().find(|event| event.kind() == kind))
     }
 
     /// Appends drafts that are stored together or not at all.

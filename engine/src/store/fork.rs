@@ -59,6 +59,7 @@ impl Store {
     ///
     /// The two share sealed segments and blobs by hard links, so a fork adds at most one segment to the disk, and
     /// nothing that later happens to the source affects it. [`SessionForked`] says what it does not inherit.
+    /// A fork to an earlier point keeps the source's present deny rules, and the stricter of the two modes.
     ///
     /// ```
     /// # use sessionlog::{ForkOptions, Seq, Store, tasks::TaskCreated};
@@ -98,6 +99,7 @@ impl Store {
         let forked =
             SessionForked::new(source.id(), at, self.free_title(&state)?).keep_grants(options.keep_grants);
         let mut drafts = vec![Draft::new(forked)];
+        drafts.extend(state.restrictions_from(&source.state()?));
         let purged = inherit_artifacts(writer.dir()?, source, at)?;
         if !purged.is_empty() {
             drafts.push(ArtifactsPurged::new(purged).into());

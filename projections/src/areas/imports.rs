@@ -35,6 +35,5 @@ impl Rules for SourceRecord {}
 impl Rules for ImportProgressed {
     fn apply(&self, state: &mut SessionState, _: &Event) {
         state.import = Some(self.clone());
-        state.doubt_open_calls();
     }
 }

@@ -2,20 +2,20 @@
 //!
 //! This is the engine's interface to the rules. Embedders use a session handle instead.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::calls::Disposition;
+use crate::calls::{Finished, concerns_calls};
 use crate::event::{BatchKey, Class};
 use crate::history::History;
-use crate::inbox::PromptResolved;
+use crate::inbox::{Others, PromptResolved};
 use crate::refusal::ensure;
 use crate::rules::{Admission, Stop};
 use crate::{
-    AttachmentId, Batch, CallId, Draft, Event, Kind, Payload, Projection, Refusal, RequestId, Seq, SessionId,
-    SessionState, Timestamp, TurnId,
+    AttachmentId, Batch, Draft, Event, Kind, Payload, Projection, Refusal, RequestId, Seq, SessionId,
+    SessionState, Timestamp,
 };
 
 const MAX_KEY_BYTES: usize = 256;
@@ -43,43 +43,34 @@ pub enum Staged {
 pub struct Outline {
     /// Left out of the ledger's second copy until a rule asks for it there.
     pub(crate) history: Option<History>,
-    pub(crate) results: BTreeMap<TurnId, BTreeMap<CallId, Disposition>>,
+    pub(crate) finished: Finished,
     pub(crate) prompts: BTreeMap<RequestId, Option<PromptResolved>>,
     pub(crate) attachments: BTreeSet<AttachmentId>,
 }
 
 impl Default for Outline {
     fn default() -> Self {
-        let (results, prompts, attachments) = Default::default();
-        Self { history: Some(History::without_bodies()), results, prompts, attachments }
+        let (finished, prompts, attachments) = Default::default();
+        Self { history: Some(History::without_bodies()), finished, prompts, attachments }
     }
 }
 
 impl Projection for Outline {
     const NAME: &str = "sessionlog-outline";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
-        self.history.iter_mut().for_each(|history| history.apply(event));
-        match (&event.payload, &event.turn_id) {
-            (Payload::ToolExecEnd(result), Some(turn)) => {
-                let results = self.results.entry(turn.clone()).or_default();
-                results.insert(result.call_id.clone(), result.disposition);
-            }
-            // A question reopens its call.
-            (Payload::QuestionRequested(question), Some(turn)) => {
-                if let (Some(results), Some(call)) = (self.results.get_mut(turn), &question.tool_call_id) {
-                    results.remove(call);
-                }
-            }
-            (Payload::PromptOpened(prompt), _) => _ = self.prompts.insert(prompt.prompt_id.clone(), None),
-            (Payload::PromptResolved(resolution), _) => {
+        if let Some(history) = &mut self.history {
+            history.apply(event);
+        }
+        self.finished.apply(event);
+        match &event.payload {
+            Payload::PromptOpened(prompt) => _ = self.prompts.insert(prompt.prompt_id.clone(), None),
+            Payload::PromptResolved(resolution) => {
                 self.prompts.insert(resolution.prompt_id.clone(), Some((**resolution).clone()));
             }
-            (Payload::AttachmentStaged(staged), _) => {
-                _ = self.attachments.insert(staged.attachment_id.clone())
-            }
+            Payload::AttachmentStaged(staged) => _ = self.attachments.insert(staged.attachment_id.clone()),
             _ => {}
         }
     }
@@ -95,7 +86,7 @@ impl Books {
     fn copy(&self, with_history: bool) -> Self {
         let outline = self.outline.as_ref().map(|outline| Outline {
             history: outline.history.as_ref().filter(|_| with_history).cloned(),
-            results: outline.results.clone(),
+            finished: outline.finished.clone(),
             prompts: outline.prompts.clone(),
             attachments: outline.attachments.clone(),
         });
@@ -166,22 +157,30 @@ impl Ledger {
         self.ahead.take_if(|ahead| ahead.state.last_sequence != self.committed.state.last_sequence);
         let count = batch.drafts.len();
         let mut events = Vec::with_capacity(count);
-        for (index, mut draft) in batch.drafts.into_iter().enumerate() {
-            loop {
-                match self.admit(&mut draft, author, &events) {
-                    Ok(sequence) => events.push(draft.into_event(sequence, now)),
-                    Err(Stop::NoOp) => {}
-                    Err(Stop::Refused(refusal)) => return Err(locate(refusal, &draft, index, count).into()),
-                    Err(Stop::NeedsOutline) => {
-                        match self.committed.outline {
-                            None => self.committed.outline = Some(load_outline()?),
-                            Some(_) => self.ahead_has_history = true,
-                        }
-                        self.ahead = None;
-                        continue;
+        // Each draft keeps the index of the author's draft that it is, or that it follows from.
+        let mut queue: VecDeque<(usize, Draft)> = batch.drafts.into_iter().enumerate().collect();
+        while let Some((index, mut draft)) = queue.pop_front() {
+            if let Some(request) = self.request_to_put_back(&draft, &events) {
+                queue.push_front((index, std::mem::replace(&mut draft, request)));
+            }
+            match self.admit(&mut draft, author, &Others { earlier: &events, later: &queue }) {
+                Ok((sequence, mut followers)) => {
+                    events.push(draft.into_event(sequence, now));
+                    followers.extend(self.withdrawals(&Others { earlier: &events, later: &queue }));
+                    for follower in followers.into_iter().rev() {
+                        queue.push_front((index, follower));
                     }
                 }
-                break;
+                Err(Stop::NoOp) => {}
+                Err(Stop::Refused(refusal)) => return Err(locate(refusal, &draft, index, count).into()),
+                Err(Stop::NeedsOutline) => {
+                    match self.committed.outline {
+                        None => self.committed.outline = Some(load_outline()?),
+                        Some(_) => self.ahead_has_history = true,
+                    }
+                    self.ahead = None;
+                    queue.push_front((index, draft));
+                }
             }
         }
         let event_count = events.len() as u64;
@@ -230,7 +229,23 @@ impl Ledger {
         Ok(None)
     }
 
-    fn admit(&mut self, draft: &mut Draft, author: Author, earlier: &[Event]) -> Result<Seq, Stop> {
+    /// The state and outline as they would be after the batch's events so far.
+    fn after(&mut self, earlier: &[Event]) -> (&SessionId, &Books) {
+        if earlier.is_empty() {
+            return (&self.session_id, &self.committed);
+        }
+        let ahead = self.ahead.get_or_insert_with(|| self.committed.copy(self.ahead_has_history));
+        ahead.catch_up(earlier);
+        (&self.session_id, ahead)
+    }
+
+    /// Gives the draft's sequence, and the drafts that must follow it.
+    fn admit(
+        &mut self,
+        draft: &mut Draft,
+        author: Author,
+        others: &Others<'_>,
+    ) -> Result<(Seq, Vec<Draft>), Stop> {
         let kind = draft.payload.kind();
         match kind.class() {
             Class::Ephemeral => Err(Refusal::invalid("it is ephemeral: publish it")),
@@ -238,24 +253,37 @@ impl Ledger {
             Class::Route | Class::Store => Err(Refusal::invalid("it does not belong in a session's log")),
             _ => draft.validate(),
         }?;
-        let books = if earlier.is_empty() {
-            &self.committed
-        } else {
-            let ahead = self.ahead.get_or_insert_with(|| self.committed.copy(self.ahead_has_history));
-            ahead.catch_up(earlier);
-            ahead
-        };
+        let (session_id, books) = self.after(others.earlier);
         let begun = books.state.last_sequence.is_some() || kind == Kind::SessionConfigured;
         ensure!(begun, NotFound, "a session's first event must be session_configured");
         draft.payload.rules_mut().admit(&Admission {
-            session_id: &self.session_id,
+            session_id,
             state: &books.state,
             outline: books.outline.as_ref(),
             turn_id: draft.turn_id.as_ref(),
             actor: draft.actor.as_ref(),
             scope: draft.scope.as_ref(),
         })?;
-        Ok(books.state.next_sequence())
+        Ok((books.state.next_sequence(), books.state.consequences(draft, others)))
+    }
+
+    fn request_to_put_back(&mut self, draft: &Draft, earlier: &[Event]) -> Option<Draft> {
+        let is_answer =
+            matches!(draft.payload.kind(), Kind::PermissionResolved | Kind::ExecutionApprovalResolved);
+        is_answer.then(|| self.after(earlier).1.state.request_to_put_back(draft)).flatten()
+    }
+
+    /// The withdrawals that the batch's latest event calls for.
+    fn withdrawals(&mut self, others: &Others<'_>) -> Vec<Draft> {
+        let Some((cause, before)) = others.earlier.split_last() else { return Vec::new() };
+        let kind = cause.kind();
+        // Looking at the state after the event needs the second copy, which most appends do without.
+        let may_matter = kind == Kind::GrantAdded || concerns_calls(kind) && kind != Kind::PromptWithdrawn;
+        if !may_matter || self.after(before).1.state.pending.is_empty() {
+            return Vec::new();
+        }
+        let withdrawals = self.after(others.earlier).1.state.withdrawals(kind, others);
+        withdrawals.into_iter().map(|draft| draft.time(cause.time)).collect()
     }
 }
 

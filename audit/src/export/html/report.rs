@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use sessionlog::Projection;
+use sessionlog::calls::Trail;
 use sessionlog::usage::Tally;
 use sessionlog::{Event, Payload, Seq, SessionId, SessionState, Timestamp};
 
 use crate::calls::call::Call;
-use crate::calls::trail::Trail;
 use crate::export::Export;
 use crate::view::items::{Item, Section};
 use crate::view::row::Row;
@@ -77,11 +78,15 @@ pub(super) fn build(export: &Export, relatives: &[SessionLink]) -> Result<String
         builder.apply(&event, export.masked_row(rows.describe(&event)));
     }
     let Builder { trail, events, changes, tokens, fill, children, .. } = builder;
-    let mut decisions: Vec<_> =
-        trail.calls.iter().filter(|call| !call.inherited).flat_map(decisions).collect();
+    let mut decisions: Vec<_> = trail
+        .calls()
+        .iter()
+        .filter(|call| !call.inherited)
+        .flat_map(|call| decisions(&call.clone().into()))
+        .collect();
     decisions.sort_by_key(|(sequence, _)| *sequence);
     let report = Report {
-        session: export.masked_json(&summary(export, &trail.state, relatives, children)?)?,
+        session: export.masked_json(&summary(export, trail.state(), relatives, children)?)?,
         events,
         changes: export.masked_json(&changes)?,
         decisions: export.masked_json(&decisions.into_iter().map(|(_, json)| json).collect::<Value>())?,
@@ -94,7 +99,8 @@ pub(super) fn build(export: &Export, relatives: &[SessionLink]) -> Result<String
 impl Builder {
     fn apply(&mut self, event: &Event, mut row: Row) {
         let sequence = event.sequence;
-        let (used_before, fill_before) = (self.trail.state.usage.own, self.trail.state.usage.fill.clone());
+        let (used_before, fill_before) =
+            (self.trail.state().usage.own, self.trail.state().usage.fill.clone());
         self.trail.apply(event);
         if !matches!(
             event.payload,
@@ -102,7 +108,7 @@ impl Builder {
         ) {
             self.note_changes(sequence);
         }
-        let usage = &self.trail.state.usage;
+        let usage = &self.trail.state().usage;
         match &event.payload {
             Payload::SessionForked(_) => {
                 self.events.iter_mut().for_each(|event| event.inherited = true);
@@ -138,7 +144,7 @@ impl Builder {
     }
 
     fn note_changes(&mut self, sequence: Seq) {
-        let state = &self.trail.state;
+        let state = self.trail.state();
         for (section, shown) in Section::ALL.into_iter().zip(&mut self.shown) {
             for (id, item) in section.items_since(state, sequence) {
                 if shown.insert(id.into(), item.clone()).as_ref() != Some(&item) {

@@ -74,7 +74,6 @@ records! {
 impl Rules for ToolCallDeclared {
     fn apply(&self, state: &mut SessionState, event: &Event) {
         state.count_reply(event, None);
-        state.declare_call(event, &self.call_id, &self.tool_name);
     }
 
     fn apply_to_turn(&self, turn: &mut TurnState, event: &Event) {
@@ -94,10 +93,6 @@ impl Rules for ToolExecStart {
         cx.recheck_deny_rules(&self.call_id)
     }
 
-    fn apply(&self, state: &mut SessionState, event: &Event) {
-        state.start_call(event, &self.call_id, &self.tool_name);
-    }
-
     fn apply_to_turn(&self, turn: &mut TurnState, event: &Event) {
         turn.resume(event.sequence);
         let call = turn.update_call(event, &self.call_id, &self.tool_name);
@@ -105,7 +100,6 @@ impl Rules for ToolExecStart {
             call.input.clone_from(&self.input);
         }
         call.result.structured_result = None;
-        (call.executing, call.completed) = (true, false);
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::permissions::Need;
 use crate::schema::choices;
-use crate::{CallId, Event, Keyed, Payload, RequestId, Scope, Seq, SessionState, TurnId};
+use crate::{CallId, Event, Keyed, Payload, ReplyId, RequestId, Scope, Seq, SessionState, TurnId};
 
 choices! {
     /// Whether an open call may have had its effect.
@@ -37,6 +37,23 @@ pub struct OpenCall {
     pub(crate) allowance: Option<Allowance>,
     /// What a person has approved for this call alone.
     pub(crate) approved: Vec<(Need, RequestId)>,
+    /// The prompt by which a person confirmed the whole call, whatever it needs.
+    #[serde(default)]
+    pub(crate) confirmed: Option<RequestId>,
+    /// What a person answered to the question that the call asked.
+    #[serde(default)]
+    pub(crate) answer: Option<String>,
+    /// The first event that named it.
+    #[serde(default)]
+    pub(crate) opened_at_seq: Seq,
+    /// The event that put it in a message, or else the first that named it.
+    #[serde(default)]
+    pub(crate) declared_at_seq: Seq,
+    #[serde(default)]
+    pub(crate) reply_id: Option<ReplyId>,
+    /// The latest compaction that its message outlived.
+    #[serde(default)]
+    pub(crate) summary_at_seq: Option<Seq>,
 }
 
 /// An `allow` verdict that has not been used.
@@ -55,6 +72,40 @@ impl Keyed for OpenCall {
 }
 
 impl OpenCall {
+    pub(super) fn new((turn_id, call_id): &(TurnId, CallId), tool_name: &str, event: &Event) -> Self {
+        Self {
+            turn_id: turn_id.clone(),
+            call_id: call_id.clone(),
+            tool_name: tool_name.into(),
+            phase: CallPhase::NotStarted,
+            scope: event.scope.clone(),
+            input_at_seq: None,
+            changed_at_seq: event.sequence,
+            allowance: None,
+            approved: Vec::new(),
+            confirmed: None,
+            answer: None,
+            opened_at_seq: event.sequence,
+            declared_at_seq: event.sequence,
+            reply_id: None,
+            summary_at_seq: None,
+        }
+    }
+
+    pub(super) fn is(&self, (turn_id, call_id): &(TurnId, CallId)) -> bool {
+        self.call_id == *call_id && self.turn_id == *turn_id
+    }
+
+    /// Whether it has started, or may have.
+    pub(crate) fn has_started(&self) -> bool {
+        self.phase == CallPhase::OutcomeUnknown
+    }
+
+    /// Whether it is the call of a sub-agent that works inside this session.
+    pub(crate) fn is_in_task(&self) -> bool {
+        self.scope.as_ref().is_some_and(|scope| scope.task_id.is_some())
+    }
+
     /// The `allow` verdict that still holds for it. That lasts until the call starts or changes.
     #[doc(hidden)]
     pub fn allowed_at_seq(&self) -> Option<Seq> {
@@ -86,15 +137,24 @@ impl OpenCall {
     pub(crate) fn void_approvals(&mut self) {
         self.allowance = None;
         self.approved.clear();
+        self.confirmed = None;
     }
 }
 
 impl SessionState {
-    /// The oldest declared call that has not started and awaits no answer.
+    /// The oldest declared call that has not started and awaits no answer. While the goal is paused, all wait.
     #[doc(hidden)]
     pub fn next_call(&self) -> Option<&OpenCall> {
+        if self.holds_back_calls() {
+            return None;
+        }
         let can_run = |call: &&OpenCall| call.phase == CallPhase::NotStarted && call.input_at_seq.is_some();
         self.open_calls.iter().filter(can_run).find(|call| self.pending_for(call).is_none())
+    }
+
+    /// Whether every call that has not started must wait.
+    pub(crate) fn holds_back_calls(&self) -> bool {
+        self.goals.is_paused()
     }
 
     /// The open call with this id in this turn.
@@ -104,44 +164,5 @@ impl SessionState {
 
     pub(crate) fn open_call_mut(&mut self, event: &Event, call_id: &CallId) -> Option<&mut OpenCall> {
         self.open_calls.get_mut(&(event.turn_id.clone()?, call_id.clone()))
-    }
-
-    /// Finds the call, or opens and counts it.
-    pub(crate) fn open(&mut self, event: &Event, call_id: &CallId, tool_name: &str) -> Option<&mut OpenCall> {
-        let key = (event.turn_id.clone()?, call_id.clone());
-        Some(self.open_calls.get_or_insert(&key, || {
-            self.usage.count_tool_call(event);
-            OpenCall {
-                turn_id: key.0.clone(),
-                call_id: call_id.clone(),
-                tool_name: tool_name.into(),
-                phase: CallPhase::NotStarted,
-                scope: event.scope.clone(),
-                input_at_seq: None,
-                changed_at_seq: event.sequence,
-                allowance: None,
-                approved: Vec::new(),
-            }
-        }))
-    }
-
-    pub(crate) fn declare_call(&mut self, event: &Event, call_id: &CallId, tool_name: &str) {
-        if let Some(call) = self.open(event, call_id, tool_name) {
-            tool_name.clone_into(&mut call.tool_name);
-            call.input_at_seq = Some(event.sequence);
-            call.change(event.sequence);
-        }
-    }
-
-    /// Any open call may have started without the log showing it.
-    pub(crate) fn doubt_open_calls(&mut self) {
-        self.open_calls.iter_mut().for_each(|call| call.phase = CallPhase::OutcomeUnknown);
-    }
-
-    pub(crate) fn start_call(&mut self, event: &Event, call_id: &CallId, tool_name: &str) {
-        if let Some(call) = self.open(event, call_id, tool_name) {
-            call.phase = CallPhase::OutcomeUnknown;
-            call.void_approvals();
-        }
     }
 }

@@ -26,7 +26,8 @@ choices! {
 }
 
 records! {
-    /// Closes a call with its result, and completes its execution. The call need not have been declared.
+    /// Closes a call with its result, and completes its execution. The call need not have been declared,
+    /// and one that was stopped without a result still takes one.
     ///
     /// Refused if the call has a result and was not started again, unless a real result replaces
     /// `outcome_unknown` (`conflict`); or without `succeeded`, output, error or blob, with an execution id but
@@ -157,13 +158,12 @@ impl ToolExecEnd {
 
 impl Rules for ToolExecEnd {
     fn admit(&mut self, cx: &Admission<'_>) -> Admit {
-        let Some(turn_id) = cx.turn_id.filter(|turn| cx.state.open_call(turn, &self.call_id).is_none())
-        else {
+        let Some(turn_id) = cx.turn_id else { return Ok(()) };
+        let key = (turn_id.clone(), self.call_id.clone());
+        if cx.state.open_calls.contains(&key) || cx.state.stopped.calls.contains(&key) {
             return Ok(());
-        };
-        let earlier = cx.outline()?.results.get(turn_id).and_then(|results| results.get(&self.call_id));
-        let unknown = Disposition::OutcomeUnknown;
-        let is_new = earlier.is_none_or(|earlier| *earlier == unknown && self.disposition != unknown);
+        }
+        let is_new = cx.outline()?.finished.takes(turn_id, self);
         ensure!(is_new, Conflict, "the call {} already has a result", self.call_id);
         Ok(())
     }
@@ -171,14 +171,13 @@ impl Rules for ToolExecEnd {
     fn apply(&self, state: &mut SessionState, event: &Event) {
         let Some(turn_id) = &event.turn_id else { return };
         state.count_message(event);
-        state.open_calls.remove(&(turn_id.clone(), self.call_id.clone()));
         state.executions.end_call(turn_id, self);
     }
 
     fn apply_to_turn(&self, turn: &mut TurnState, event: &Event) {
         let call = turn.update_call(event, &self.call_id, &self.tool_name);
         call.result = self.clone().succeeded(self.is_success());
-        (call.executing, call.completed) = (false, true);
+        call.complete();
         call.end_execution();
     }
 }

@@ -4,7 +4,6 @@ use super::{Content, Context, Exchange, Item, Object, Outcome, Step};
 use crate::AttachmentId;
 use crate::artifacts::{self, BlobRef};
 use crate::attachments::AttachmentStaged;
-use crate::calls::CallPhase;
 use crate::goals::{Goals, NoticeTemplates, escape};
 use crate::history::{Body, History, Message, Piece, Reply, ToolResult};
 use crate::replies::BlockKind;
@@ -152,11 +151,7 @@ impl<S: Sources> Builder<'_, S> {
         let stand_in = match call.result_id.and_then(|id| self.history.message(id)) {
             Some(Message { body: Body::Tool(result), excluded: false, .. }) => return self.result(result),
             _ if call.result_id.is_some() => "The result of this call was left out of the conversation.",
-            _ if call.phase == CallPhase::OutcomeUnknown => {
-                "This call may have run, but no result was recorded: its outcome is unknown. Check before you repeat it."
-            }
-            _ if call.canceled => "This call never started: it was canceled.",
-            _ => "This call never started.",
+            _ => call.stand_in(crate::Seq(u64::MAX)),
         };
         Ok(Outcome { is_error: true, content: vec![Content::Text(stand_in.into())] })
     }

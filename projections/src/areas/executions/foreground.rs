@@ -161,14 +161,12 @@ impl ToolCall {
 
 impl Rules for ExecutionDeclared {
     fn apply(&self, state: &mut SessionState, event: &Event) {
-        state.open(event, &self.tool_call_id, &self.tool_name);
         state.executions.add_job(event, &self.execution_id, &self.tool_call_id, None);
     }
 
     fn apply_to_turn(&self, turn: &mut TurnState, event: &Event) {
         turn.resume(event.sequence);
         let call = turn.update_call(event, &self.tool_call_id, &self.tool_name);
-        call.completed = false;
         call.execution =
             Some(Execution { declaration: Some(self.clone()), ..Execution::new(&self.execution_id, call) });
     }
@@ -181,7 +179,6 @@ impl Rules for ExecutionStarted {
 
     fn apply(&self, state: &mut SessionState, event: &Event) {
         state.permissions.approved_executions.remove(&self.execution_id);
-        state.start_call(event, &self.tool_call_id, &self.tool_name);
         state.executions.add_job(event, &self.execution_id, &self.tool_call_id, None);
     }
 
@@ -191,7 +188,6 @@ impl Rules for ExecutionStarted {
         call.input.clone_from(&self.input);
         call.result.clear_output();
         call.result.backend.clear();
-        (call.executing, call.completed) = (true, false);
         if let Some(Execution { execution_id, declaration, .. }) = call.execution.take() {
             let (status, input) = (ExecutionStatus::InProgress, self.input.clone());
             call.execution = Some(Execution {

@@ -1,5 +1,6 @@
 //! The events of a goal. They go to a session's log or a route's alike.
 
+use super::state::Proposal;
 use super::{BudgetEdit, Goal, GoalStatus, Goals, NoticeKind};
 use crate::refusal::{ensure, refusal};
 use crate::rules::{Admission, Admit, Rules, Stop, forbid_agents, only_if};
@@ -193,7 +194,8 @@ pub(crate) fn goal_rule(payload: &Payload) -> Option<&dyn GoalRule> {
 impl GoalRule for GoalSet {
     fn admit_to(&self, goals: &Goals, actor: Option<&Actor>) -> Admit {
         if let Some(current) = goals.current.as_ref().filter(|goal| !goal.is_over()) {
-            ensure!(self.replace, Exists, "the goal {} is {}: set replace", current.goal_id, current.status);
+            let may_replace = self.replace || goals.proposal == Proposal::Adopted;
+            ensure!(may_replace, Exists, "the goal {} is {}: set replace", current.goal_id, current.status);
             forbid_agents(actor, "replace a goal")?;
         }
         let unused = goals.history.iter().chain(&goals.current).all(|goal| goal.goal_id != self.goal_id);
@@ -203,6 +205,8 @@ impl GoalRule for GoalSet {
 
     fn apply_to(&self, goals: &mut Goals, event: &Event) {
         goals.retire();
+        goals.proposal =
+            if goals.proposal == Proposal::Approved { Proposal::Adopted } else { Proposal::None };
         goals.current = Some(Goal {
             goal_id: self.goal_id.clone(),
             objective: self.objective.trim().into(),
@@ -269,7 +273,7 @@ impl GoalRule for GoalStatusChanged {
         );
         match (from, to) {
             (Canceled, Canceled) | (BudgetLimited, Paused | Blocked) => Err(Stop::NoOp),
-            _ if from == to => only_if(self.note != goal.note),
+            _ if from == to => only_if(self.note != goal.note || goals.paused_by_fork),
             (BudgetLimited, Active) => only_if(!goal.over_budget()),
             (Complete, Active) => {
                 ensure!(kind == Some(ActorKind::User), Forbidden, "only a user may reopen a complete goal");
@@ -283,6 +287,7 @@ impl GoalRule for GoalStatusChanged {
     }
 
     fn apply_to(&self, goals: &mut Goals, event: &Event) {
+        goals.paused_by_fork = false;
         goals.update(&self.goal_id, event, |goal| {
             goal.enter(self.status, event);
             goal.note.clone_from(&self.note);

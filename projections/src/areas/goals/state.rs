@@ -120,6 +120,23 @@ pub struct Goals {
     pub(super) unannounced_limit: Option<Seq>,
     pub(super) unannounced_edit: Option<Seq>,
     pub(super) usage_ids: Recent<()>,
+    /// Whether it was a fork that paused the goal. That only keeps the goal from beginning new turns.
+    #[serde(default)]
+    pub(super) paused_by_fork: bool,
+    #[serde(default)]
+    pub(super) proposal: Proposal,
+}
+
+/// Approving a proposal sets its goal. A host may still follow the approval with a goal of its own making.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Proposal {
+    #[default]
+    None,
+    /// The next goal is the proposed one.
+    Approved,
+    /// The current goal is the proposed one, and is untouched, so another may take its place unasked.
+    Adopted,
 }
 
 impl Goals {
@@ -132,6 +149,7 @@ impl Goals {
     pub(super) fn update(&mut self, id: &GoalId, event: &Event, change: impl FnOnce(&mut Goal)) {
         let Some(goal) = self.current.as_mut().filter(|goal| goal.goal_id == *id) else { return };
         change(goal);
+        self.proposal = Proposal::None;
         goal.updated_at = event.time;
         if goal.status == GoalStatus::Active && goal.over_budget() {
             goal.enter(GoalStatus::BudgetLimited, event);
@@ -142,12 +160,23 @@ impl Goals {
     pub(super) fn retire(&mut self) {
         self.history.extend(self.current.take());
         (self.unannounced_limit, self.unannounced_edit, self.usage_ids) = Default::default();
+        self.paused_by_fork = false;
     }
 
-    pub(crate) fn pause(&mut self, event: &Event) {
+    pub(crate) fn pause_for_fork(&mut self, event: &Event) {
         if let Some(goal) = self.current.as_mut().filter(|goal| goal.status == GoalStatus::Active) {
             goal.enter(GoalStatus::Paused, event);
+            self.paused_by_fork = true;
         }
+    }
+
+    /// Whether somebody has paused the goal, which holds back calls and the model alike.
+    pub(crate) fn is_paused(&self) -> bool {
+        self.current.as_ref().is_some_and(|goal| goal.status == GoalStatus::Paused) && !self.paused_by_fork
+    }
+
+    pub(crate) fn note_approved_proposal(&mut self) {
+        self.proposal = Proposal::Approved;
     }
 }
 

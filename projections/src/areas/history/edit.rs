@@ -7,7 +7,7 @@ use crate::replies::{Block, BlockKind};
 use crate::rules::{Admission, Admit, Rules};
 use crate::schema::marks::is_blank;
 use crate::schema::{choices, records};
-use crate::{CallId, Event, Keyed, Refusal, Seq, SessionState};
+use crate::{CallId, Refusal, Seq};
 
 choices! {
     /// What an [`Edit`] does.
@@ -106,29 +106,5 @@ impl Rules for AssistantMessageEdited {
         ensure!(id == self.message_id, Stale, "the last assistant message is {id}");
         let mut trial = reply.clone();
         Ok(self.ops.iter().try_for_each(|edit| trial.edit(edit, cx.sequence()))?)
-    }
-
-    fn apply(&self, state: &mut SessionState, event: &Event) {
-        for edit in &self.ops {
-            // An open call with this id from before the message is another turn's, and one in a task a sub-agent's.
-            let mut calls = state.open_calls.iter_mut().filter(|call| {
-                call.changed_at_seq >= self.message_id
-                    && call.scope.as_ref().is_none_or(|it| it.task_id.is_none())
-            });
-            let Some(call) = calls.find(|call| Some(&call.call_id) == edit.call_id.as_ref()) else {
-                continue;
-            };
-            if call.phase != CallPhase::NotStarted {
-                continue;
-            }
-            call.change(event.sequence);
-            edit.name.iter().for_each(|name| call.tool_name.clone_from(name));
-            call.input_at_seq = edit.arguments.as_ref().map(|_| event.sequence).or(call.input_at_seq);
-            if edit.op == EditOp::RemoveCall {
-                let key = call.key();
-                drop(calls);
-                state.open_calls.remove(&key);
-            }
-        }
     }
 }

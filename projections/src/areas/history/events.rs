@@ -28,8 +28,8 @@ records! {
         ..
     }
 
-    /// Keeps an event's content out of the model context. Excluding a call also leaves out its result, and
-    /// excluding part of a reply drops its signed reasoning.
+    /// Keeps an event's content out of the model context. Excluding a call also leaves out its result, or
+    /// stops it if it has not started. Excluding part of a reply drops its signed reasoning.
     ///
     /// Refused if there is no such event yet (`not_found`).
     pub struct ContextItemExcluded {
@@ -40,7 +40,8 @@ records! {
         ..
     }
 
-    /// Drops the messages after one from the history. Nothing else is undone.
+    /// Drops the messages after one from the history, and stops their calls that have not started. Nothing else
+    /// is undone.
     ///
     /// Refused if the message is not in the history (`not_found`).
     pub struct HistoryRewound {
@@ -83,5 +84,7 @@ impl Rules for HistoryRewound {
 
     fn apply(&self, state: &mut SessionState, event: &Event) {
         state.conversation.cut(None, event.sequence);
+        // A reply that was rewound away may come again.
+        state.recent_replies = Default::default();
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Body, Compacted, Message, Piece, Reply, ToolResult};
-use crate::calls::{CallPhase, ToolExecEnd};
+use crate::calls::{ToolExecEnd, Tracker, concerns_calls};
 use crate::compaction::Continuation;
 use crate::replies::{
     AnthropicThinkingCommitted, AssistantCommit, AssistantReply, Block, BlockKind, ThinkingType,
@@ -17,7 +17,7 @@ use crate::{CallId, Event, Json, Kind, Payload, Projection, ReplyId, Seq, TurnId
 /// The messages that a model call goes on from. Previews, worklog notes and sub-agents' events are left out.
 ///
 /// It is folded on demand, from [`history_start`](crate::SessionState::history_start).
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct History {
     pub(super) summary: Option<Message>,
     /// In order of id.
@@ -25,9 +25,18 @@ pub struct History {
     turns: BTreeMap<TurnId, TurnIndex>,
     /// Admission needs the history's shape, and should not hold its text.
     without_bodies: bool,
-    /// The earliest message with a call that is newer than the last doubt, so that no search covers a call twice.
-    undoubted_from: Option<Seq>,
+    #[serde(default)]
+    tracker: Tracker,
 }
+
+/// Two histories are equal if their messages are. How the fold got there makes no difference.
+impl PartialEq for History {
+    fn eq(&self, other: &Self) -> bool {
+        self.messages().eq(other.messages())
+    }
+}
+
+impl Eq for History {}
 
 /// Finds the messages that a turn's later events add to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,15 +78,12 @@ impl Projection for FullHistory {
 
 impl Projection for History {
     const NAME: &str = "sessionlog-history";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         match &event.payload {
             Payload::SessionCleared(_) => (self.summary, self.messages, self.turns) = Default::default(),
-            Payload::SessionForked(_) => self.open_calls(Seq(0)).for_each(|call| call.canceled = true),
-            Payload::Lost(_) | Payload::ImportProgressed(_) => self.doubt_open_calls(),
-            Payload::TurnCanceled(_) => self.cancel(event),
             Payload::ContextItemExcluded(exclusion) => self.exclude(exclusion.sequence, event),
             Payload::HistoryRewound(rewind) => self.rewind(rewind.to_message),
             Payload::MessageNativeStored(native) if !self.without_bodies => {
@@ -95,21 +101,17 @@ impl Projection for History {
             _ if event.task_id().is_some() => {}
             _ => self.add(event),
         }
+        self.follow_calls(event);
     }
 
     fn wants(kind: Kind) -> bool {
         use Kind::*;
-        matches!(kind, SessionCleared | SessionForked | Lost | TurnCanceled | Continuation | HistoryRewound)
-            || matches!(kind, ContextItemExcluded | MessageNativeStored | AssistantMessageEdited)
+        concerns_calls(kind)
+            || matches!(kind, SystemMessageAdded | UserMessage | MessageNativeStored | ToolCallBatch)
             || matches!(
                 kind,
-                SystemMessageAdded | UserMessage | AssistantReply | AssistantCommit | ReasoningDelta
+                AssistantCommit | ReasoningDelta | AnthropicThinkingCommitted | OpenaiReasoningCommitted
             )
-            || matches!(
-                kind,
-                AnthropicThinkingCommitted | OpenaiReasoningCommitted | ToolCallDeclared | ToolCallBatch
-            )
-            || matches!(kind, ToolExecStart | ExecutionStarted | ToolExecEnd | ImportProgressed)
     }
 }
 
@@ -140,8 +142,6 @@ impl History {
                 self.add_piece(event, "", &Block::of_call(&call.call_id, &call.tool_name, &call.input));
             }
             Payload::ToolCallBatch(batch) => self.index(event).batch.clone_from(&batch.call_ids),
-            Payload::ToolExecStart(start) => self.start(event, &start.call_id),
-            Payload::ExecutionStarted(start) => self.start(event, &start.tool_call_id),
             Payload::ToolExecEnd(end) => self.add_result(event, end),
             Payload::Continuation(continuation) => self.compact(event, continuation),
             _ => {}
@@ -171,33 +171,31 @@ impl History {
     }
 
     fn call(&mut self, event: &Event, call_id: &CallId) -> Option<&mut Piece> {
-        let id = *self.turns.get(event.turn_id.as_ref()?)?.calls.get(call_id)?;
+        self.call_in(event.turn_id.as_ref()?, call_id)
+    }
+
+    fn call_in(&mut self, turn_id: &TurnId, call_id: &CallId) -> Option<&mut Piece> {
+        let id = *self.turns.get(turn_id)?.calls.get(call_id)?;
         let reply = self.message_mut(id)?.reply_mut()?;
         reply.call_index(call_id).map(|index| &mut reply.pieces[index])
     }
 
-    fn open_calls(&mut self, from: Seq) -> impl Iterator<Item = &mut Piece> {
-        let messages = self.messages.iter_mut().rev().take_while(move |message| message.id >= from);
-        messages.filter_map(Message::reply_mut).flat_map(|reply| &mut reply.pieces).filter(|it| it.is_open())
-    }
-
-    /// Any open call may have started without the log showing it.
-    fn doubt_open_calls(&mut self) {
-        if let Some(from) = self.undoubted_from.take() {
-            self.open_calls(from).for_each(|call| call.phase = CallPhase::OutcomeUnknown);
+    /// Marks each call with what the event did to it.
+    fn follow_calls(&mut self, event: &Event) {
+        use Kind::*;
+        let is_own_call = event.task_id().is_none()
+            || !matches!(event.kind(), AssistantReply | ToolCallDeclared | ExecutionDeclared)
+                && !matches!(event.kind(), ToolExecStart | ExecutionStarted | ToolExecEnd);
+        if !is_own_call {
+            return;
         }
-    }
-
-    fn cancel(&mut self, event: &Event) {
-        for call_id in self.index(event).calls.keys().cloned().collect::<Vec<_>>() {
-            self.call(event, &call_id).into_iter().for_each(|call| call.canceled |= call.is_open());
-        }
-    }
-
-    fn start(&mut self, event: &Event, call_id: &CallId) {
-        if let Some(call) = self.call(event, call_id) {
-            call.phase = CallPhase::OutcomeUnknown;
-        }
+        let mut tracker = std::mem::take(&mut self.tracker);
+        tracker.apply(event, |call, change| {
+            if let Some(piece) = self.call_in(&call.turn_id, &call.call_id) {
+                piece.follow(change, event.sequence);
+            }
+        });
+        self.tracker = tracker;
     }
 
     fn add_reply(&mut self, event: &Event, reply: &AssistantReply) {
@@ -278,7 +276,6 @@ impl History {
     fn append_block(&mut self, event: &Event, id: Seq, block: &Block) -> Option<&mut Reply> {
         if let Some(call_id) = block.tool_call_id() {
             self.index(event).calls.insert(call_id.clone(), id);
-            self.undoubted_from = Some(self.undoubted_from.map_or(id, |from| from.min(id)));
         }
         let piece = Piece::new(event.sequence, self.copy(block));
         let message = self.message_mut(id)?;
@@ -307,7 +304,9 @@ impl History {
             (earlier.body, earlier.native, earlier.excluded) = (body, None, false);
         } else {
             let id = self.push(event, body);
-            self.call(event, &end.call_id).into_iter().for_each(|call| call.result_id = Some(id));
+            if let Some(call) = self.call(event, &end.call_id) {
+                call.result_id = Some(id);
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::MessageNativeStored;
 use crate::artifacts::BlobRef;
-use crate::calls::{CallPhase, ToolExecEnd};
+use crate::calls::{CallPhase, Change, Stop, StopCause, ToolExecEnd};
 use crate::replies::{Block, BlockKind};
 use crate::schema::choices;
 use crate::turns::{Part, UserMessage};
@@ -96,6 +96,12 @@ pub struct Piece {
     pub canceled: bool,
     /// For a call, the message that holds its result.
     pub result_id: Option<Seq>,
+    /// For a call, what ended it before it had a result.
+    #[serde(default)]
+    pub stop: Option<Box<Stop>>,
+    /// For a call, the event since which it may have run.
+    #[serde(default)]
+    pub(crate) started_at_seq: Option<Seq>,
 }
 
 /// What the model is told of a call's result.
@@ -196,6 +202,41 @@ impl Piece {
             phase: CallPhase::NotStarted,
             canceled: false,
             result_id: None,
+            stop: None,
+            started_at_seq: None,
+        }
+    }
+
+    pub(super) fn follow(&mut self, change: Change<'_>, sequence: Seq) {
+        match change {
+            Change::Started => self.mark_started(sequence),
+            _ if !self.is_open() => {}
+            Change::Doubted => self.mark_started(sequence),
+            Change::Stopped(stop) | Change::Closed(stop) => {
+                let closes_turn = matches!(stop.cause, StopCause::TurnCanceled | StopCause::Forked);
+                self.canceled = closes_turn && matches!(change, Change::Closed(_));
+                self.stop.get_or_insert_with(|| Box::new(stop.clone()));
+            }
+            _ => {}
+        }
+    }
+
+    fn mark_started(&mut self, sequence: Seq) {
+        self.phase = CallPhase::OutcomeUnknown;
+        self.started_at_seq.get_or_insert(sequence);
+    }
+
+    /// What the model is told in place of a result that this call did not have at some point of the log.
+    pub(crate) fn stand_in(&self, at: Seq) -> &str {
+        if self.started_at_seq.is_some_and(|started| started <= at) {
+            return "This call may have run, but no result was recorded: its outcome is unknown. Check before you repeat it.";
+        }
+        match self.stop.as_deref().filter(|stop| stop.sequence <= at) {
+            Some(Stop { cause: StopCause::TurnCanceled | StopCause::Forked, .. }) => {
+                "This call never started: it was canceled."
+            }
+            Some(stop) => &stop.message,
+            None => "This call never started.",
         }
     }
 

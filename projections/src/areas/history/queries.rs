@@ -33,7 +33,8 @@ impl History {
         let (mut safe, mut reach) = (0, None);
         for (index, message) in self.messages().take(max_messages).enumerate() {
             for call in message.tool_calls() {
-                let awaited = (call.is_open() && Some(message.id) == latest_reply).then_some(Seq(u64::MAX));
+                let awaited = (call.is_open() && call.stop.is_none() && Some(message.id) == latest_reply)
+                    .then_some(Seq(u64::MAX));
                 reach = reach.max(awaited).max(call.result_id.filter(|id| self.position(*id).is_some()));
             }
             if reach <= Some(message.id) {

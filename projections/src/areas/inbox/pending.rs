@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{PromptAdviceAdded, PromptOpened, QuestionRequested};
+use super::{PromptAdviceAdded, PromptKind, PromptOpened, QuestionRequested};
 use crate::calls::OpenCall;
-use crate::permissions::{ExecutionApprovalRequested, PermissionRequested};
+use crate::permissions::{ExecutionApprovalRequested, Need, PermissionRequested};
 use crate::refusal::{ensure, refusal};
 use crate::rules::{Admission, Admit, Stop};
 use crate::values::keyed;
-use crate::{CallId, Event, Keyed, RequestId, RunId, Seq, SessionState, Timestamp, TurnId};
+use crate::{CallId, Event, Keyed, Payload, RequestId, RunId, Seq, SessionState, Timestamp, TurnId};
 
 /// Something that waits for a person.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +33,18 @@ pub struct Pending {
 keyed!(Pending, id: RequestId);
 
 impl Pending {
+    pub(crate) fn new(request: Request, event: &Event) -> Self {
+        Self {
+            id: request.key(),
+            request,
+            turn_id: event.turn_id.clone(),
+            run_id: event.run_id().cloned(),
+            requested_at_seq: event.sequence,
+            requested_at: event.time,
+            advice: None,
+        }
+    }
+
     /// Whether this call waits for it.
     pub fn holds(&self, call: &OpenCall) -> bool {
         self.request.call_id() == Some(&call.call_id)
@@ -56,6 +68,63 @@ pub enum Request {
 }
 
 impl Request {
+    #[inline]
+    pub(crate) fn of(payload: &Payload) -> Option<Self> {
+        match payload {
+            Payload::PermissionRequested(it) => Some(Self::Permission(it.clone())),
+            Payload::ExecutionApprovalRequested(it) => Some(Self::Execution(it.clone())),
+            Payload::QuestionRequested(it) => Some(Self::Question(it.clone())),
+            Payload::PromptOpened(it) => Some(Self::Prompt(it.clone())),
+            _ => None,
+        }
+    }
+
+    /// The path, command, host or tool that it asks for. A question or a prompt has none.
+    pub fn need(&self) -> Option<Need> {
+        match self {
+            Self::Permission(request) => Some(request.subject()),
+            Self::Execution(request) => Some(request.subject()),
+            Self::Question(_) | Self::Prompt(_) => None,
+        }
+    }
+
+    /// Whether a "yes" approves the whole of its call, whatever that needs.
+    pub(crate) fn confirms_call(&self) -> bool {
+        matches!(self, Self::Prompt(prompt) if prompt.kind == PromptKind::ToolConfirm)
+    }
+
+    /// The tool of its call, if it asks whether that call may run.
+    pub(crate) fn tool_to_allow(&self) -> Option<&str> {
+        match self {
+            Self::Permission(request) => Some(&request.tool_name),
+            Self::Execution(request) => Some(&request.tool_name),
+            Self::Prompt(prompt) if self.confirms_call() => Some(&prompt.body.tool),
+            _ => None,
+        }
+    }
+
+    /// What is asked, as a question to show to the person.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::Permission(request) => format!("May it {}?", request.subject()),
+            Self::Execution(request) => format!("May it {}?", request.subject()),
+            Self::Question(question) => question.question.clone(),
+            Self::Prompt(prompt) => prompt.subject(),
+        }
+    }
+
+    /// What the model is told when the person refuses, perhaps with a reason of their own.
+    pub(crate) fn refusal(&self, reason: &str) -> String {
+        let refusal = match self.need() {
+            Some(need) => format!("The user refused permission to {need}."),
+            None => "The user refused this call.".to_owned(),
+        };
+        match reason.trim() {
+            "" => refusal,
+            reason => format!("{refusal} They said: {reason}"),
+        }
+    }
+
     /// `permission`, `execution`, `question`, or the kind of prompt.
     pub fn kind(&self) -> &'static str {
         match self {
@@ -73,6 +142,17 @@ impl Request {
             Self::Execution(request) => Some(&request.tool_call_id),
             Self::Question(question) => question.tool_call_id.as_ref(),
             Self::Prompt(prompt) => prompt.tool_call_id.as_ref(),
+        }
+    }
+}
+
+impl From<Request> for Payload {
+    fn from(request: Request) -> Self {
+        match request {
+            Request::Permission(it) => Self::PermissionRequested(it),
+            Request::Execution(it) => Self::ExecutionApprovalRequested(it),
+            Request::Question(it) => Self::QuestionRequested(it),
+            Request::Prompt(it) => Self::PromptOpened(it),
         }
     }
 }
@@ -96,24 +176,23 @@ impl SessionState {
     pub fn pending_for(&self, call: &OpenCall) -> Option<&Pending> {
         self.pending.iter().find(|pending| pending.holds(call))
     }
-
-    pub(crate) fn ask(&mut self, request: Request, event: &Event) {
-        self.pending.upsert(Pending {
-            id: request.key(),
-            request,
-            turn_id: event.turn_id.clone(),
-            run_id: event.run_id().cloned(),
-            requested_at_seq: event.sequence,
-            requested_at: event.time,
-            advice: None,
-        });
-    }
 }
 
 impl<'a> Admission<'a> {
     pub(crate) fn ensure_not_pending(&self, id: &RequestId) -> Admit {
         ensure!(!self.state.pending.contains(id), Exists, "the request {id} is already pending");
         Ok(())
+    }
+
+    /// Handles an answer to a request that a grant has withdrawn. A "yes" adds nothing. A "no" gets here only if
+    /// its call has started or ended: see [`request_to_put_back`](SessionState::request_to_put_back).
+    pub(crate) fn ensure_not_covered(&self, id: &RequestId, approves: bool) -> Admit {
+        if self.state.pending.contains(id) || self.state.covered_requests.get(id.as_str()).is_none() {
+            return Ok(());
+        }
+        self.forbid_agents("resolve a request")?;
+        ensure!(approves, Conflict, "a grant covered {id}, and its call has started or ended since");
+        Err(Stop::NoOp)
     }
 
     /// The request that a draft resolves, if it is of the kind that `pick` takes and the draft may resolve it.

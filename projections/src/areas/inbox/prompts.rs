@@ -95,8 +95,9 @@ records! {
         verification_mode: Option<VerificationMode>,
     }
 
-    /// Takes a prompt out of the inbox. The same resolution again is a no-op. `resolve_prompt` also does what
-    /// the decision implies, such as setting the goal.
+    /// Takes a prompt out of the inbox. The same resolution again is a no-op. A "no" stops the call that waits
+    /// for it, and `allow_once` approves that call. The batch gains what the decision implies, unless it has such
+    /// an event already: the goal of an approved proposal, or the cancel of the turn and run for `deny_and_stop`.
     ///
     /// Refused for an unknown id (`not_found`), an agent (`forbidden`), another kind's decision or changes
     /// requested without feedback (`invalid`), or after another resolution or a withdrawal (`conflict`).
@@ -117,7 +118,7 @@ records! {
     /// What goes with the answer to a prompt.
     pub struct PromptData {
         ..
-        /// What should change in the plan.
+        /// What should change in the plan, or why a call is refused.
         feedback: String,
         /// The goal's objective, if edited.
         condition: Option<String>,
@@ -157,6 +158,26 @@ records! {
     }
 }
 
+impl PromptOpened {
+    pub(super) fn subject(&self) -> String {
+        let body = &self.body;
+        match self.kind {
+            PromptKind::ToolConfirm => match &body.args {
+                Some(args) => format!("May it use the tool {} with {args}?", body.tool),
+                None => format!("May it use the tool {}?", body.tool),
+            },
+            PromptKind::StepLimit if is_blank(&body.reason) => {
+                format!("It has taken {} steps. May it go on?", body.current_step)
+            }
+            PromptKind::StepLimit => format!("{}. May it go on?", body.reason.trim_end_matches('.')),
+            PromptKind::PlanApproval => {
+                format!("Is the plan {} good?", body.plan_id.as_ref().map_or("", PlanId::as_str))
+            }
+            PromptKind::GoalProposal => format!("Adopt this goal: {}?", body.condition.trim_end_matches('.')),
+        }
+    }
+}
+
 impl<'a> Admission<'a> {
     /// How a prompt that is no longer pending was resolved, or `None` if it was withdrawn.
     fn closed_prompt(&self, id: &RequestId) -> Result<Option<&'a PromptResolved>, Stop> {
@@ -172,10 +193,6 @@ impl Rules for PromptOpened {
             ensure!(cx.state.planning.plan_ids.contains(plan), NotFound, "there is no plan {plan}");
         }
         cx.ensure_not_pending(&self.prompt_id)
-    }
-
-    fn apply(&self, state: &mut SessionState, event: &Event) {
-        state.ask(Request::Prompt(Box::new(self.clone())), event);
     }
 }
 
@@ -195,7 +212,12 @@ impl Rules for PromptResolved {
     }
 
     fn apply(&self, state: &mut SessionState, _: &Event) {
-        state.pending.remove(&self.prompt_id);
+        let Some(Request::Prompt(prompt)) = state.pending.get(&self.prompt_id).map(|it| &it.request) else {
+            return;
+        };
+        if (prompt.kind, self.decision) == (PromptKind::GoalProposal, PromptDecision::Approve) {
+            state.goals.note_approved_proposal();
+        }
     }
 }
 
@@ -210,7 +232,11 @@ impl Rules for PromptWithdrawn {
     }
 
     fn apply(&self, state: &mut SessionState, _: &Event) {
-        state.pending.remove(&self.prompt_id);
+        if let Some(pending) = state.pending.get(&self.prompt_id).filter(|it| state.is_newly_granted(it)) {
+            let pending = pending.clone();
+            state.covered_requests.remove(self.prompt_id.as_str());
+            state.covered_requests.push(self.prompt_id.as_str(), pending);
+        }
     }
 }
 

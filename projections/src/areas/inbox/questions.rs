@@ -8,7 +8,7 @@ use crate::rules::{Admission, Admit, Rules};
 use crate::schema::marks::{all_distinct, is_blank};
 use crate::schema::records;
 use crate::turns::TurnState;
-use crate::{CallId, Event, Keyed, PlanId, RequestId, Seq, SessionState};
+use crate::{CallId, Event, Keyed, PlanId, RequestId, Seq};
 
 /// A question with its answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,10 +109,6 @@ impl Rules for QuestionRequested {
         cx.ensure_not_pending(&self.question_id)
     }
 
-    fn apply(&self, state: &mut SessionState, event: &Event) {
-        state.ask(Request::Question(Box::new(self.clone())), event);
-    }
-
     fn apply_to_turn(&self, turn: &mut TurnState, event: &Event) {
         turn.requests.upsert(Request::Question(Box::new(self.clone())));
         self.tool_call_id.iter().for_each(|call_id| _ = turn.answers.remove(call_id));
@@ -129,10 +125,6 @@ impl Rules for QuestionAnswered {
             )?;
         ensure!(question.accepts(&self.answer), Invalid, "the answer must be one of {:?}", question.options);
         Ok(())
-    }
-
-    fn apply(&self, state: &mut SessionState, _: &Event) {
-        state.pending.remove(&self.question_id);
     }
 
     fn apply_to_turn(&self, turn: &mut TurnState, event: &Event) {

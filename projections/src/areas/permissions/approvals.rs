@@ -76,7 +76,8 @@ records! {
     }
 
     /// Answers an execution's request. Allowing it stores a one-time approval, and `acceptForSession` grants the
-    /// rule, paths and hosts given. Declining completes the execution, but leaves its call open.
+    /// rule, paths and hosts given. If it names none and its batch has no grant, the batch gains the requested rule.
+    /// Declining completes the execution and stops its call, and `cancel` also cancels the turn and the run.
     ///
     /// Refused if no such request is pending (`not_found`); for an agent (`forbidden`); or in another turn, with
     /// an allowing decision that was not on offer, an amendment without its policy, or a grant of anything that
@@ -100,8 +101,7 @@ records! {
     }
     valid |it| {
         use ExecutionDecision::*;
-        let grants = it.grant_prefix_rule.len() + it.grant_paths.len() + it.grant_network_targets.len();
-        ensure!(grants == 0 || it.decision == AcceptForSession, Invalid, "granting needs acceptForSession");
+        ensure!(!it.names_grants() || it.decision == AcceptForSession, Invalid, "granting needs acceptForSession");
         let lacks_policy = it.decision == AcceptWithExecpolicyAmendment && it.applied_exec_policy.is_none()
             || it.decision == ApplyNetworkPolicyAmendment && it.applied_network_policy.is_none();
         ensure!(!lacks_policy, Invalid, "{} needs its applied policy", it.decision);
@@ -154,15 +154,19 @@ impl ExecutionApprovalRequested {
         let need = CommandNeed::new(&self.command).directory(&self.working_directory);
         Need::Command(need.targets(self.network_targets.clone()))
     }
+
+    /// The rule that would allow it from now on: its leading words, or else the whole command.
+    pub(crate) fn suggested_rule(&self) -> Rule {
+        let is_exact = self.prefix_rule.is_empty();
+        let words = if is_exact { vec![self.command.clone()] } else { self.prefix_rule.clone() };
+        let rule = CommandRule::new(words).exact(is_exact).session_paths(self.session_grant_paths.clone());
+        Rule::Command(rule.network_targets(self.network_targets.clone()))
+    }
 }
 
 impl Rules for ExecutionApprovalRequested {
     fn admit(&mut self, cx: &Admission<'_>) -> Admit {
         cx.ensure_not_pending(&self.request_id)
-    }
-
-    fn apply(&self, state: &mut SessionState, event: &Event) {
-        state.ask(Request::Execution(Box::new(self.clone())), event);
     }
 
     fn apply_to_turn(&self, turn: &mut TurnState, _: &Event) {
@@ -174,6 +178,10 @@ impl Rules for ExecutionApprovalRequested {
 }
 
 impl ExecutionApprovalResolved {
+    pub(crate) fn names_grants(&self) -> bool {
+        self.grant_prefix_rule.len() + self.grant_paths.len() + self.grant_network_targets.len() > 0
+    }
+
     fn grant(&self, request: &ExecutionApprovalRequested, permissions: &mut Permissions, event: &Event) {
         if !self.grant_prefix_rule.is_empty() {
             let rule = CommandRule::new(self.grant_prefix_rule.clone())
@@ -191,6 +199,7 @@ impl ExecutionApprovalResolved {
 
 impl Rules for ExecutionApprovalResolved {
     fn admit(&mut self, cx: &Admission<'_>) -> Admit {
+        cx.ensure_not_covered(&self.request_id, self.decision.allows())?;
         let request =
             cx.resolving(
                 &self.request_id,
@@ -218,17 +227,16 @@ impl Rules for ExecutionApprovalResolved {
     }
 
     fn apply(&self, state: &mut SessionState, event: &Event) {
-        let Some(pending) = state.pending.remove(&self.request_id) else { return };
+        let Some(pending) = state.pending.get(&self.request_id) else { return };
         let Request::Execution(request) = &pending.request else { return };
         if !self.decision.allows() {
             state.permissions.approved_executions.remove(&request.execution_id);
             state.executions.jobs.remove(&request.execution_id);
             return;
         }
-        state.approve_once(&pending, request.subject(), event);
         self.grant(request, &mut state.permissions, event);
         state.permissions.approved_executions.upsert(ApprovedExecution {
-            turn_id: pending.turn_id.unwrap_or_default(),
+            turn_id: pending.turn_id.clone().unwrap_or_default(),
             request: (**request).clone(),
             resolution: self.clone(),
             approved_at_seq: event.sequence,

@@ -1,7 +1,8 @@
 //! The verdict on a whole call.
 
-use super::{Basis, Check, Need, Verdict};
+use super::{Access, Basis, Check, Need, PermissionMode, Verdict};
 use crate::calls::{Allowance, OpenCall};
+use crate::inbox::{Pending, Resolution};
 use crate::refusal::refusal;
 use crate::rules::{Admission, Admit, Rules};
 use crate::schema::records;
@@ -45,8 +46,9 @@ impl SessionState {
 
     fn check_for(&self, call: &OpenCall, need: &Need) -> Check {
         let check = self.check(need);
-        match call.approved.iter().find(|(approved, _)| approved == need) {
-            Some((_, request)) if check.verdict == Verdict::Ask => Check::new(
+        let approval = call.approved.iter().find(|(approved, _)| self.covers(approved, need));
+        match approval.map(|(_, request)| request).or(call.confirmed.as_ref()) {
+            Some(request) if check.verdict == Verdict::Ask => Check::new(
                 Verdict::Allow,
                 Basis::Request,
                 request,
@@ -54,6 +56,51 @@ impl SessionState {
             ),
             _ => check,
         }
+    }
+
+    /// Whether the approval of one need is also that of another. A command that names no directory runs in the
+    /// main root, and may reach fewer hosts than were approved.
+    fn covers(&self, approved: &Need, need: &Need) -> bool {
+        let (Need::Command(approved), Need::Command(need)) = (approved, need) else {
+            return approved == need;
+        };
+        let root = &self.settings.workspace_root;
+        let [there, here] =
+            [&approved.directory, &need.directory].map(|it| if it.is_empty() { root } else { it });
+        approved.command == need.command
+            && there == here
+            && need.targets.iter().all(|target| approved.targets.contains(target))
+    }
+
+    /// Entering `read_only` takes back what a person has approved for writing, if it is not used yet.
+    pub(crate) fn set_permission_mode(&mut self, mode: PermissionMode, source_mode: &str) {
+        if mode == PermissionMode::ReadOnly && self.permissions.mode != mode {
+            for call in self.open_calls.iter_mut() {
+                call.approved
+                    .retain(|(need, _)| !matches!(need, Need::Path(it) if it.access == Access::Write));
+                call.confirmed = None;
+            }
+        }
+        self.permissions.set_mode(mode, source_mode);
+    }
+}
+
+impl OpenCall {
+    /// Takes in a person's answer. A "yes" counts only if the call is still the one that they were asked about.
+    pub(crate) fn take_answer(&mut self, pending: &Pending, resolution: &Resolution) {
+        if let Resolution::Question(answered) = resolution {
+            self.answer = Some(answered.answer.clone());
+        } else if !resolution.refuses() && self.is_as_asked(pending) {
+            match pending.request.need() {
+                Some(need) => self.approved.push((need, pending.id.clone())),
+                None if pending.request.confirms_call() => self.confirmed = Some(pending.id.clone()),
+                None => {}
+            }
+        }
+    }
+
+    pub(crate) fn is_as_asked(&self, pending: &Pending) -> bool {
+        self.changed_at_seq <= pending.requested_at_seq
     }
 }
 

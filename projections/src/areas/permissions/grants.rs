@@ -10,7 +10,7 @@ use crate::rules::{Admission, Admit, Rules, only_if};
 use crate::schema::marks::is_blank;
 use crate::schema::{choices, records};
 use crate::values::keyed;
-use crate::{Actor, ActorKind, Event, GrantId, Ordered, Refusal, Seq, SessionState, Timestamp};
+use crate::{Actor, ActorKind, Draft, Event, GrantId, Ordered, Refusal, Seq, SessionState, Timestamp};
 
 choices! {
     /// What is allowed without a grant.
@@ -27,6 +27,19 @@ choices! {
     /// Whether a rule allows or forbids.
     #[derive(Default)]
     pub enum Effect { #[default] Allow = "allow", Deny = "deny" }
+}
+
+impl PermissionMode {
+    /// The one of the two that allows less.
+    #[must_use]
+    pub fn stricter(self, other: Self) -> Self {
+        let latitude = |mode: &Self| match mode {
+            Self::ReadOnly => 0,
+            Self::Auto => 1,
+            Self::FullAccess => 2,
+        };
+        std::cmp::min_by_key(self, other, latitude)
+    }
 }
 
 /// A standing rule, with who made it and when. It lasts until it is revoked.
@@ -77,11 +90,15 @@ impl Permissions {
         self.rules.retain(|(effect, _)| *effect == Effect::Deny);
     }
 
+    pub(crate) fn has_rule(&self, effect: Effect, rule: &Rule) -> bool {
+        self.rules.contains(&(effect, rule.clone()))
+    }
+
     pub(super) fn has_deny_rules(&self) -> bool {
         self.rules.last().is_some_and(|(effect, _)| *effect == Effect::Deny)
     }
 
-    pub(super) fn with_effect(&self, effect: Effect) -> impl Iterator<Item = &Grant> + Clone {
+    pub(crate) fn with_effect(&self, effect: Effect) -> impl Iterator<Item = &Grant> + Clone {
         self.grants.iter().filter(move |grant| grant.effect == effect)
     }
 
@@ -113,8 +130,26 @@ impl Permissions {
     }
 }
 
+impl SessionState {
+    /// The events that make this session at least as strict as another: that one's deny rules, each in the name of
+    /// whoever made it, and its mode if that is stricter. This is how a fork and a sub-agent take them over.
+    pub fn restrictions_from(&self, other: &Self) -> Vec<Draft> {
+        let (own, other) = (&self.permissions, &other.permissions);
+        let mut drafts = Vec::new();
+        for grant in other.with_effect(Effect::Deny).filter(|grant| !own.has_rule(Effect::Deny, &grant.rule))
+        {
+            drafts.push(Draft::new(GrantAdded::deny(grant.rule.clone())).actor(grant.actor.clone()));
+        }
+        if own.mode.stricter(other.mode) != own.mode {
+            drafts.push(Draft::new(SessionPermissionModeUpdated::new(other.mode)).actor(Actor::system()));
+        }
+        drafts
+    }
+}
+
 records! {
-    /// Sets the mode. From a user, it also ends the suspension that follows a repair.
+    /// Sets the mode. From a user, it also ends the suspension that follows a repair. Entering `read_only` voids
+    /// the approvals of writes that have not been used.
     ///
     /// Refused for an agent (`forbidden`).
     pub struct SessionPermissionModeUpdated {
@@ -126,6 +161,7 @@ records! {
     }
 
     /// Adds a grant or a deny rule, for exactly one of a command, domain, tool and path. A duplicate is a no-op.
+    /// The batch gains the withdrawal of each waiting request that the grant covers.
     ///
     /// Refused if an agent allows (`forbidden`), the id is taken (`exists`), or the domain is no host or the path
     /// not canonical (`invalid`).
@@ -225,7 +261,7 @@ impl Rules for SessionPermissionModeUpdated {
     }
 
     fn apply(&self, state: &mut SessionState, event: &Event) {
-        state.permissions.set_mode(self.permission_mode, &self.source_mode);
+        state.set_permission_mode(self.permission_mode, &self.source_mode);
         state.permissions.suspended &= event.actor.as_ref().is_none_or(|actor| actor.kind != ActorKind::User);
     }
 }
@@ -236,7 +272,7 @@ impl Rules for GrantAdded {
             cx.forbid_agents("add an allowing grant")?;
         }
         let permissions = &cx.state.permissions;
-        only_if(!permissions.rules.contains(&(self.effect, self.rule()?)))?;
+        only_if(!permissions.has_rule(self.effect, &self.rule()?))?;
         let taken = self.grant_id.as_ref().filter(|id| permissions.grants.contains(id));
         taken.map_or(Ok(()), |id| Err(refusal!(Exists, "the grant {id} exists").into()))
     }

@@ -78,8 +78,10 @@ records! {
         ensure!(shows_its_need, Invalid, "need: must be the command, path or host that the request shows");
     }
 
-    /// Answers a permission request. An approval holds for the call that asked. For the session, it also grants
-    /// the requested host, or else each of `grant_paths` alone, or else `grant_path`, with the requested access.
+    /// Answers a permission request. A denial stops the call that asked, and an approval holds for that call. For
+    /// the session, it also grants the requested host, or else each of `grant_paths` alone, or else `grant_path`,
+    /// with the requested access. If it names nothing and its batch has no grant, the batch gains the request's
+    /// suggested rules. Approving a request that a grant has withdrawn is a no-op.
     ///
     /// Refused if no such request is pending (`not_found`); for an agent (`forbidden`); or in another turn, if
     /// an approval has no scope or a denial has one, or with paths but not for the session (`invalid`).
@@ -153,14 +155,6 @@ impl SessionState {
             _ => false,
         })
     }
-
-    /// Lets the call that asked go ahead, unless it has changed since.
-    pub(super) fn approve_once(&mut self, pending: &Pending, need: Need, event: &Event) {
-        let call = pending.request.call_id().and_then(|call_id| self.open_call_mut(event, call_id));
-        if let Some(call) = call.filter(|call| call.changed_at_seq <= pending.requested_at_seq) {
-            call.approved.push((need, pending.id.clone()));
-        }
-    }
 }
 
 impl Rules for PermissionRequested {
@@ -171,10 +165,6 @@ impl Rules for PermissionRequested {
         cx.ensure_not_pending(&self.request_id)
     }
 
-    fn apply(&self, state: &mut SessionState, event: &Event) {
-        state.ask(Request::Permission(Box::new(self.clone())), event);
-    }
-
     fn apply_to_turn(&self, turn: &mut TurnState, _: &Event) {
         turn.requests.upsert(Request::Permission(Box::new(self.clone())));
     }
@@ -182,14 +172,14 @@ impl Rules for PermissionRequested {
 
 impl Rules for PermissionResolved {
     fn admit(&mut self, cx: &Admission<'_>) -> Admit {
+        cx.ensure_not_covered(&self.request_id, self.decision == PermissionDecision::Approved)?;
         cx.resolving(&self.request_id, |it| if let Request::Permission(it) = it { Some(it) } else { None })
             .map(drop)
     }
 
     fn apply(&self, state: &mut SessionState, event: &Event) {
-        let Some(pending) = state.pending.remove(&self.request_id) else { return };
+        let Some(pending) = state.pending.get(&self.request_id) else { return };
         let (Request::Permission(request), Some(scope)) = (&pending.request, self.scope) else { return };
-        state.approve_once(&pending, request.subject(), event);
         let rule = |path: &String| PathRule::new(path, request.granted_access());
         let permissions = &mut state.permissions;
         match (scope, request.kind) {

@@ -7,7 +7,7 @@ mod ending;
 
 pub use self::ending::Ending;
 use crate::refusal::ensure;
-use crate::rules::Rules;
+use crate::rules::{Admission, Admit, Rules, only_if};
 use crate::schema::marks::{all_distinct, is_blank};
 use crate::schema::{choices, records};
 use crate::turns::{EntryKind, TurnState};
@@ -32,7 +32,8 @@ choices! {
 
 records! {
     /// One model response, or a part of one: a turn's events with the same `reply_id` form one message,
-    /// even with others between them. Opens its tool calls.
+    /// even with others between them. Opens its tool calls, and stops them at once if it was cut off, refused or
+    /// malformed. Exactly the same event as one of the last 1,024 with calls is a no-op.
     ///
     /// Refused if a tool call has no id or name, or two have the same id (`invalid`).
     pub struct AssistantReply {
@@ -178,14 +179,23 @@ impl AssistantCommit {
 }
 
 impl Rules for AssistantReply {
+    fn admit(&mut self, cx: &Admission<'_>) -> Admit {
+        // A host that lost an acknowledgement sends the reply again, and its calls must not come back to life.
+        match cx.turn_id {
+            Some(turn_id) if cx.state.recent_replies.may_hold(turn_id, self) => {
+                only_if(!cx.outline()?.finished.has_reply(turn_id, self))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn apply(&self, state: &mut SessionState, event: &Event) {
         state.count_reply(event, Some(&self.reply_id));
-        for block in &self.blocks {
-            match block.tool_call_id() {
-                Some(call_id) => state.declare_call(event, call_id, &block.tool_name),
-                None if block.kind == BlockKind::ServerCall => state.usage.count_tool_call(event),
-                None => {}
-            }
+        if let Some(turn_id) = &event.turn_id {
+            state.recent_replies.push(turn_id, self);
+        }
+        for _ in self.blocks.iter().filter(|block| block.kind == BlockKind::ServerCall) {
+            state.usage.count_tool_call(event);
         }
     }
 

@@ -148,7 +148,7 @@ impl ToolFeedback {
 
 impl Projection for Route {
     const NAME: &str = "sessionlog-route";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn apply(&mut self, event: &Event) {
         (self.last_sequence, self.updated_at) = (Some(event.sequence), Some(event.time));

@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::Completion;
-use crate::calls::{CallPhase, OpenCall};
 use crate::planning::BoardSet;
 use crate::refusal::{ensure, refusal};
 use crate::rules::{Admission, Admit};
@@ -108,15 +107,6 @@ impl SessionState {
     }
 
     pub(super) fn end_run(&mut self, id: &RunId, status: RunStatus, reason: &str, event: &Event) {
-        // A call must not be set free by the withdrawal of the very request that was holding it.
-        let is_held =
-            |call: &OpenCall| self.pending.iter().any(|it| it.run_id.as_ref() == Some(id) && it.holds(call));
-        let is_stopped = |call: &OpenCall| {
-            status == RunStatus::Canceled && call.scope.as_ref().is_some_and(|it| it.run_id == *id)
-        };
-        self.open_calls
-            .retain(|call| call.phase != CallPhase::NotStarted || !(is_held(call) || is_stopped(call)));
-        self.pending.retain(|pending| pending.run_id.as_ref() != Some(id));
         self.update_run(id, event, |run| {
             (run.status, run.finished_at) = (status, Some(event.time));
             reason.clone_into(&mut run.reason);

@@ -74,7 +74,7 @@ impl SessionState {
 
     /// Drops what neither a cleared session nor a fork carries on with.
     fn drop_leftovers(&mut self) {
-        self.open_calls.clear();
+        self.recent_replies = Default::default();
         self.queued_input.clear();
         self.staged_attachments.clear();
         self.permissions.approved_executions.clear();
@@ -97,10 +97,17 @@ impl Rules for SessionCleared {
     }
 }
 
+impl SessionForked {
+    pub(crate) fn interrupts(&self, turn_id: &TurnId) -> bool {
+        self.interrupted_turns.binary_search(turn_id).is_ok()
+    }
+}
+
 impl Rules for SessionForked {
     fn admit(&mut self, cx: &Admission<'_>) -> Admit {
         let running = cx.state.turns.iter().filter(|turn| turn.status == TurnStatus::Running);
-        let with_calls = cx.state.open_calls.iter().map(|call| &call.turn_id);
+        let with_calls =
+            cx.state.open_calls.iter().chain(cx.state.stopped.calls.iter()).map(|call| &call.turn_id);
         let turns: BTreeSet<_> = running.map(|turn| &turn.turn_id).chain(with_calls).collect();
         self.interrupted_turns = turns.into_iter().cloned().collect();
         Ok(())
@@ -113,8 +120,7 @@ impl Rules for SessionForked {
         }
         self.interrupted_turns.iter().for_each(|turn_id| state.interrupt_turn(turn_id, event));
         state.cancel_unfinished_run(event);
-        state.pending.clear();
-        state.goals.pause(event);
+        state.goals.pause_for_fork(event);
         state.usage.inherit();
         state.executions.jobs.clear();
         state.import = None;
@@ -131,11 +137,8 @@ impl Rules for SessionForked {
     }
 
     fn apply_to_turn(&self, turn: &mut TurnState, event: &Event) {
-        const MESSAGE: &str = "The session was forked.";
-        match turn.status {
-            _ if self.interrupted_turns.binary_search(&turn.turn_id).is_err() => {}
-            TurnStatus::Running => turn.cancel(MESSAGE, event.sequence),
-            _ => turn.close_open_calls(MESSAGE),
+        if turn.status == TurnStatus::Running && self.interrupts(&turn.turn_id) {
+            turn.cancel("The session was forked.", event.sequence);
         }
     }
 }
@@ -151,8 +154,6 @@ impl SessionState {
 impl Rules for Lost {
     fn apply(&self, state: &mut SessionState, _: &Event) {
         state.suspend_permissions();
-        // An open call's start may be what was lost.
-        state.doubt_open_calls();
     }
 }
 

@@ -204,7 +204,7 @@ impl Rules for SessionConfigured {
         settings.project_id = settings.project_id.take().or_else(|| self.project_id.clone());
         settings.parent = self.parent.clone().or(settings.parent.take());
         if let Some(mode) = self.permission_mode {
-            state.permissions.set_mode(mode, &self.source_mode);
+            state.set_permission_mode(mode, &self.source_mode);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! How a turn retries and ends.
 
 use super::{EntryKind, TurnState, TurnStatus};
-use crate::calls::Disposition;
+use crate::calls::{Stop, StopCause};
 use crate::refusal::ensure;
 use crate::rules::Rules;
 use crate::schema::{choices, records};
@@ -36,7 +36,7 @@ records! {
     /// Completes the turn. Pending requests stay pending.
     pub struct TurnDone { .. }
 
-    /// Fails the turn. Pending requests stay pending.
+    /// Fails the turn, and stops its calls that have not started. Their requests are withdrawn, and others stay.
     pub struct TurnError {
         /// What went wrong.
         message: String => not_blank,
@@ -99,10 +99,8 @@ impl Rules for TurnCanceled {
     fn apply(&self, state: &mut SessionState, event: &Event) {
         let Some(turn_id) = &event.turn_id else { return };
         state.set_turn_status(event, TurnStatus::Canceled);
-        state.pending.retain(|pending| pending.turn_id != event.turn_id);
         state.permissions.approved_executions.retain(|approved| approved.turn_id != *turn_id);
         state.executions.jobs.retain(|job| job.turn_id != *turn_id || job.pid.is_some());
-        state.open_calls.retain(|call| call.turn_id != *turn_id);
     }
 
     fn apply_to_turn(&self, turn: &mut TurnState, event: &Event) {
@@ -116,16 +114,11 @@ impl TurnState {
         self.error = None;
         self.transcript.retain(|entry| entry.kind != EntryKind::Error);
         self.handoffs.iter_mut().for_each(|handoff| handoff.fail_if_waiting(message));
-        self.close_open_calls(message);
-    }
-
-    pub(crate) fn close_open_calls(&mut self, message: &str) {
         self.requests.clear();
-        for call in self.tool_calls.iter_mut().filter(|call| !call.completed) {
-            (call.executing, call.completed) = (false, true);
-            call.result.succeeded = Some(false);
-            call.result.disposition = Disposition::Canceled;
-            message.clone_into(&mut call.result.error);
+        // These include calls that were only previewed, which never came to life.
+        let stop = Stop { cause: StopCause::TurnCanceled, sequence, message: message.into() };
+        for call in self.tool_calls.iter_mut() {
+            call.stop(&stop);
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{
     Attachment, PromptCompiled, TurnConfigured, TurnContinuationStarted, TurnError, TurnRetryScheduled,
     TurnWorkStateUpdated,
 };
-use crate::calls::{CallBatch, ToolCall};
+use crate::calls::{CallBatch, ToolCall, Tracker, reaches_other_turns};
 use crate::compaction::{
     CompactionProgress, ContextCompactionFailed, ContextCompactionStarted, ContextPruned, Continuation,
 };
@@ -17,7 +17,7 @@ use crate::planning::ReviewRecorded;
 use crate::schema::choices;
 use crate::usage::{ContextUsage, ProviderAttempt, ProviderUsage, ReportedUsage};
 use crate::values::keyed;
-use crate::{CallId, Event, Kind, Ordered, Projection, ReplyId, Seq, TurnId};
+use crate::{CallId, Event, Kind, Ordered, Payload, Projection, ReplyId, Seq, TurnId};
 
 choices! {
     /// How a turn stands. A finished turn still accepts events.
@@ -116,6 +116,8 @@ pub struct TurnState {
     pub(crate) requests: Ordered<Request>,
     pub(crate) last_reply_id: Option<ReplyId>,
     pub(crate) has_human_message: bool,
+    #[serde(default)]
+    pub(crate) tracker: Tracker,
 }
 
 keyed!(TurnState, turn_id: TurnId);
@@ -166,23 +168,27 @@ impl TurnState {
 
 impl Projection for TurnState {
     const NAME: &str = "sessionlog-turn";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
         let class = event.kind().class();
-        match &event.turn_id {
-            Some(turn_id) if class.needs_turn() && *turn_id == self.turn_id => {}
-            _ if event.kind() == Kind::SessionForked => {}
-            _ => return,
+        let is_own = match &event.payload {
+            Payload::SessionForked(fork) => fork.interrupts(&self.turn_id),
+            _ => class.needs_turn() && event.turn_id.as_ref() == Some(&self.turn_id),
+        };
+        if is_own {
+            if matches!(class, Class::Turn | Class::Ephemeral) {
+                self.last_updated_at_seq = Some(event.sequence);
+            }
+            event.payload.rules().apply_to_turn(self, event);
         }
-        if matches!(class, Class::Turn | Class::Ephemeral) {
-            self.last_updated_at_seq = Some(event.sequence);
+        if is_own || reaches_other_turns(event.kind()) && self.tracker.has_unfinished_calls() {
+            self.follow_calls(event);
         }
-        event.payload.rules().apply_to_turn(self, event);
     }
 
     fn wants(kind: Kind) -> bool {
-        kind.class().needs_turn() || kind == Kind::SessionForked
+        kind.class().needs_turn() || reaches_other_turns(kind)
     }
 }

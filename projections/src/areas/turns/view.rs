@@ -1,11 +1,13 @@
 //! All turns at once, for an interface.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::TurnState;
-use crate::calls::ToolCall;
+use crate::calls::{ToolCall, reaches_other_turns};
 use crate::event::Class;
-use crate::{Event, Kind, Ordered, Payload, Projection, Seq};
+use crate::{Event, Ordered, Payload, Projection, Seq, TurnId};
 
 /// Every turn in full. Fed from a watch, it is the live view: it also takes ephemeral events, and skips
 /// those that arrive after a later durable one.
@@ -17,6 +19,9 @@ pub struct Turns {
     pub turns: Ordered<TurnState>,
     /// The last durable event that was applied.
     pub last_sequence: Option<Seq>,
+    /// The turns with unfinished calls, which a rewind or a prompt from elsewhere may end.
+    #[serde(default)]
+    with_calls: BTreeSet<TurnId>,
 }
 
 impl Turns {
@@ -40,7 +45,7 @@ impl Turns {
 
 impl Projection for Turns {
     const NAME: &str = "sessionlog-turns";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
@@ -50,15 +55,24 @@ impl Projection for Turns {
             _ if sequence > self.last_sequence => self.last_sequence = sequence,
             _ => return,
         }
-        match &event.turn_id {
-            Some(id) if creates_turn(event, class) => {
-                self.turns.get_or_insert(id, || TurnState::new(id)).apply(event)
+        if let Some(id) = event.turn_id.as_ref().filter(|_| creates_turn(event, class)) {
+            self.turns.get_or_insert(id, || TurnState::new(id));
+        }
+        let mut concerned = BTreeSet::from_iter(event.turn_id.clone());
+        if reaches_other_turns(event.kind()) {
+            concerned.extend(self.with_calls.iter().cloned());
+        }
+        if let Payload::SessionForked(fork) = &event.payload {
+            concerned.extend(fork.interrupted_turns.iter().cloned());
+        }
+        for id in concerned {
+            let Some(turn) = self.turns.get_mut(&id) else { continue };
+            turn.apply(event);
+            if turn.tracker.has_unfinished_calls() {
+                self.with_calls.insert(id);
+            } else {
+                self.with_calls.remove(&id);
             }
-            Some(id) => self.turns.get_mut(id).into_iter().for_each(|turn| turn.apply(event)),
-            None if event.kind() == Kind::SessionForked => {
-                self.turns.iter_mut().for_each(|turn| turn.apply(event))
-            }
-            None => {}
         }
     }
 }

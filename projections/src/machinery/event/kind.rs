@@ -72,6 +72,11 @@ impl Kind {
         self.class() == Class::Ephemeral
     }
 
+    /// Whether only the engine writes events of this kind, such as those of a fork or a repair.
+    pub fn is_engine_only(self) -> bool {
+        self.class() == Class::Engine
+    }
+
     pub(crate) fn is_ignorable(self) -> bool {
         self.class() == Class::Ignorable
     }

@@ -106,6 +106,11 @@ impl<T: Keyed> Ordered<T> {
         self.0.retain(|_, item| keep(item));
     }
 
+    /// Takes out the chosen items, in order.
+    pub(crate) fn extract(&mut self, is_chosen: impl Fn(&T) -> bool) -> Vec<T> {
+        self.0.extract_if(.., |_, item| is_chosen(item)).map(|(_, item)| item).collect()
+    }
+
     pub(crate) fn clear(&mut self) {
         self.0.clear();
     }

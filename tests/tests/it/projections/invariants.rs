@@ -61,7 +61,9 @@ proptest! {
     fn a_refused_batch_leaves_no_trace(session in sessions(), size in 1..6usize) {
         let mut ledger = Ledger::new(SessionId::new(format!("rt-{:032}", 0)).unwrap(), SessionState::default());
         let mut log: Vec<Event> = Vec::new();
-        for chunk in session.events().chunks(size) {
+        // An event stays in one batch with those that the ledger added for it, which have the same time.
+        let batches: Vec<&[Event]> = session.events().chunk_by(|a, b| a.time == b.time).collect();
+        for chunk in batches.chunks(size).map(<[_]>::concat) {
             let drafts = || chunk.iter().cloned().map(Draft::from);
             let mut stage = |batch| ledger.stage::<Refusal>(batch, Author::Engine, Timestamp(0), || Ok(fold(&log)));
             let doomed = Batch::new(drafts().chain([tasks::TaskCompleted::new("no such task").into()]));

@@ -23,6 +23,7 @@ obey_the_laws! {
     history: history::History,
     full_history: history::FullHistory,
     outline: ledger::Outline,
+    trail: calls::Trail,
     artifacts: artifacts::Artifacts,
     attachments: attachments::Attachments,
     decisions: permissions::Decisions,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ToolExecEnd;
+use super::{Change, OpenCall, Stop, ToolExecEnd};
 use crate::executions::Execution;
 use crate::turns::{EntryKind, TurnState};
 use crate::values::keyed;
@@ -50,6 +50,33 @@ impl ToolCall {
         self.declared || self.executing || self.completed || self.execution.is_some()
     }
 
+    pub(crate) fn complete(&mut self) {
+        self.executing = false;
+        self.completed = true;
+    }
+
+    /// Shows the call as ended without a result, unless it has ended already.
+    pub(crate) fn stop(&mut self, stop: &Stop) {
+        if !self.completed {
+            self.complete();
+            self.result.succeeded = Some(false);
+            self.result.disposition = stop.cause.disposition();
+            self.result.error.clone_from(&stop.message);
+        }
+    }
+
+    fn follow(&mut self, change: Change<'_>) {
+        match change {
+            Change::Opened => self.completed = false,
+            Change::Started => {
+                self.executing = true;
+                self.completed = false;
+            }
+            Change::Stopped(stop) | Change::Closed(stop) => self.stop(stop),
+            _ => {}
+        }
+    }
+
     pub(crate) fn slim(&mut self) {
         let of_execution = self.execution.as_mut().map(|execution| &mut execution.result);
         // An interface shows what these two wrote in place of a diff.
@@ -65,6 +92,16 @@ impl ToolCall {
 }
 
 impl TurnState {
+    /// Shows what an event did to the turn's calls.
+    pub(crate) fn follow_calls(&mut self, event: &Event) {
+        let calls = &mut self.tool_calls;
+        self.tracker.apply(event, |open: &OpenCall, change| {
+            if let Some(call) = calls.get_mut(&open.call_id) {
+                call.follow(change);
+            }
+        });
+    }
+
     /// Finds or creates a call. A name that is not empty replaces its tool's.
     pub(crate) fn call(&mut self, call_id: &CallId, tool_name: &str) -> &mut ToolCall {
         let call = self.tool_calls.get_or_insert(call_id, || ToolCall {
@@ -94,7 +131,7 @@ impl TurnState {
     pub(crate) fn declare_call(&mut self, event: &Event, call_id: &CallId, tool_name: &str, input: &str) {
         let call = self.update_call(event, call_id, tool_name);
         input.clone_into(&mut call.input);
-        (call.declared, call.completed) = (true, false);
+        call.declared = true;
         self.log(EntryKind::Tool, event.sequence, "").call_id = Some(call_id.clone());
     }
 }

@@ -1,0 +1,184 @@
+//! One call as the trail lists it.
+
+use serde::{Deserialize, Serialize};
+
+use super::approval::Verdicts;
+use super::{Approval, Disposition, Stop, StopCause, ToolExecEnd};
+use crate::inbox::{Request, Resolution};
+use crate::permissions::{CallAuthorized, Grant, Need, Verdict};
+use crate::schema::choices;
+use crate::{Actor, CallId, Event, Seq, Timestamp, TurnId};
+
+choices! {
+    /// How a call ended, or how it stands.
+    pub enum Outcome {
+        Succeeded = "succeeded",
+        Failed = "failed",
+        /// It was refused, and did not run.
+        Denied = "denied",
+        /// It was called off, before or after it started.
+        Canceled = "canceled",
+        NotStarted = "not_started",
+        /// It started, or may have, and no result is recorded.
+        Unknown = "unknown",
+        /// The model's provider ran it, out of the host's reach.
+        RanAtProvider = "ran_at_provider",
+    }
+}
+
+/// One call, with the decisions about it and its outcome.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CallRecord {
+    /// Its id, which is unique within its turn.
+    pub call_id: CallId,
+    /// Its turn.
+    pub turn_id: TurnId,
+    /// The first event that named it.
+    pub sequence: Seq,
+    /// When that was.
+    pub time: Timestamp,
+    /// Its tool. It is empty if all that the log has is a verdict.
+    pub tool_name: String,
+    /// Its latest arguments.
+    pub input: String,
+    /// The session's main root when it got those arguments.
+    pub workspace_root: String,
+    /// What the log says that those arguments need. It is empty if the host never said.
+    pub needs: Vec<Need>,
+    /// Whether it was copied from another session's history.
+    pub inherited: bool,
+    /// False if all that the log has of it is a result, a verdict or a request.
+    pub declared: bool,
+    /// What was decided about it, in order.
+    pub decisions: Vec<Decision>,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// The event that holds its result.
+    pub result_sequence: Option<Seq>,
+    /// What ended it, if it has no result.
+    pub stop: Option<Stop>,
+    /// Whether it had started when it was stopped, or may have.
+    pub(super) stopped_late: bool,
+    pub(super) verdicts: Verdicts,
+    /// Whether its allow is one that this session's own rules and answers give, so that they can take it back.
+    pub(super) rests_on_rules: bool,
+}
+
+/// A verdict of the gate, a request, or the answer to one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Decision {
+    /// The event.
+    pub sequence: Seq,
+    /// When it was written.
+    pub time: Timestamp,
+    /// Who wrote it.
+    pub actor: Option<Actor>,
+    /// What was decided.
+    pub verdict: Verdict,
+    /// What the event said.
+    pub grounds: Grounds,
+    /// The grants or the deny rule behind it, as they stood then.
+    pub rules: Vec<Grant>,
+}
+
+/// The event behind a [`Decision`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Grounds {
+    /// The gate, or the host's own, gave a verdict.
+    Verdict(Box<CallAuthorized>),
+    /// A person was asked.
+    Request(Request),
+    /// They answered.
+    Answer(Resolution),
+}
+
+impl Outcome {
+    /// What a result says of its call.
+    pub fn of(result: &ToolExecEnd) -> Self {
+        match result.disposition {
+            Disposition::Ran if result.is_success() => Self::Succeeded,
+            disposition => Self::without_success(disposition),
+        }
+    }
+
+    fn without_success(disposition: Disposition) -> Self {
+        match disposition {
+            Disposition::Ran => Self::Failed,
+            Disposition::Denied => Self::Denied,
+            Disposition::Canceled => Self::Canceled,
+            Disposition::NotStarted => Self::NotStarted,
+            Disposition::OutcomeUnknown => Self::Unknown,
+        }
+    }
+
+    /// The outcome for people to read.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::NotStarted => "not started",
+            Self::RanAtProvider => "ran at the provider",
+            other => other.as_str(),
+        }
+    }
+}
+
+impl CallRecord {
+    /// Whether it had its effect, or may have.
+    pub fn may_have_run(&self) -> bool {
+        match self.stop {
+            Some(_) => self.stopped_late,
+            None => !matches!(self.outcome, Outcome::Denied | Outcome::NotStarted),
+        }
+    }
+
+    /// The verdict that it ran under, or would. Of several runs it is the worst.
+    pub fn approval(&self) -> Approval {
+        self.verdicts.approval()
+    }
+
+    pub(super) fn decide(&mut self, event: &Event, verdict: Verdict, grounds: Grounds) -> &mut Decision {
+        self.verdicts.decide(verdict);
+        let Event { sequence, time, .. } = *event;
+        let actor = event.actor.clone();
+        self.decisions.push_mut(Decision { sequence, time, actor, verdict, grounds, rules: Vec::new() })
+    }
+
+    pub(super) fn halt(&mut self, stop: &Stop) {
+        // The first "no" is the reason. A later cancel only tidies up after it.
+        if self.stop.is_some() {
+            return;
+        }
+        self.stopped_late = self.may_have_run();
+        self.outcome = match stop.cause {
+            _ if self.stopped_late => Outcome::Canceled,
+            cause => Outcome::without_success(cause.disposition()),
+        };
+        self.stop = Some(stop.clone());
+        if self.stopped_late {
+            self.verdicts.end(false);
+        } else {
+            self.verdicts.lapse();
+        }
+    }
+
+    /// The log may have lost its start. After a person's "no" there was none to lose.
+    pub(super) fn doubt(&mut self) {
+        match &self.stop {
+            Some(stop) if stop.cause == StopCause::Denied => {}
+            _ => {
+                self.outcome = Outcome::Unknown;
+                self.stop = None;
+            }
+        }
+    }
+
+    pub(super) fn finish(&mut self, result: &ToolExecEnd, sequence: Seq) {
+        self.outcome = Outcome::of(result);
+        self.result_sequence = Some(sequence);
+        self.stop = None;
+        self.verdicts.end(self.outcome == Outcome::Succeeded);
+    }
+}
