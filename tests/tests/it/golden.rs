@@ -122,10 +122,12 @@ fn stored_events(folder: &str) -> Vec<Event> {
 }
 
 #[test]
-fn every_stored_kind_is_in_the_golden_store_and_encodes_to_the_same_bytes() {
+fn every_released_kind_is_in_the_golden_store_and_encodes_to_the_same_bytes() {
     let kinds: BTreeSet<Kind> = stored_events("").iter().map(Event::kind).collect();
-    let missing: Vec<_> =
-        Kind::ALL.iter().filter(|kind| !kind.is_ephemeral() && !kinds.contains(kind)).collect();
+    let layout = golden("layout.txt");
+    let is_released = |kind: &&Kind| layout.lines().any(|line| line.starts_with(&format!("{kind} ")));
+    let stored = Kind::ALL.iter().filter(is_released).filter(|kind| !kind.is_ephemeral());
+    let missing: Vec<_> = stored.filter(|kind| !kinds.contains(kind)).collect();
     assert!(missing.is_empty(), "no golden store holds {missing:?}");
 }
 

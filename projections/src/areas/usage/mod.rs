@@ -4,12 +4,14 @@
 
 mod events;
 mod fill;
+mod itemized;
 mod normalize;
 mod totals;
 mod turn;
 
 pub use events::*;
 pub use fill::*;
-pub use normalize::normalize_usage;
+pub use itemized::{UsageItemized, UsageShare};
+pub use normalize::{itemize_usage, normalize_usage};
 pub use totals::{Tally, Usage};
 pub use turn::{ContextUsage, ProviderAttempt, ProviderUsage, ReportedUsage};

@@ -6,7 +6,7 @@ use std::ops::{AddAssign, SubAssign};
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::{ContextFill, TurnProviderUsageReported};
+use super::{ContextFill, TurnProviderUsageReported, UsageItemized};
 use crate::values::Recent;
 use crate::{Cost, Event, RunId, TaskId};
 
@@ -34,6 +34,9 @@ pub struct Tally {
     pub cost: Cost,
     /// How many model calls had a cost recorded.
     pub priced_calls: u64,
+    /// The part of the cache writes that lasts for an hour, and costs more.
+    #[serde(default)]
+    pub cache_write_1h_tokens: u64,
 }
 
 impl Tally {
@@ -56,10 +59,11 @@ impl Tally {
             },
             cost: cost.unwrap_or_default(),
             priced_calls: cost.is_some().into(),
+            cache_write_1h_tokens: 0,
         }
     }
 
-    fn counters(&mut self) -> [&mut u64; 10] {
+    fn counters(&mut self) -> [&mut u64; 11] {
         [
             &mut self.model_calls,
             &mut self.tool_calls,
@@ -71,6 +75,7 @@ impl Tally {
             &mut self.total_tokens,
             &mut self.cost.0,
             &mut self.priced_calls,
+            &mut self.cache_write_1h_tokens,
         ]
     }
 
@@ -114,15 +119,20 @@ pub struct Usage {
     /// How full its sub-agents' contexts are.
     pub task_fills: BTreeMap<TaskId, ContextFill>,
     recent: Recent<Charge>,
+    /// The latest report, if it had no request id and so is not in `recent`.
+    #[serde(default)]
+    unnamed: Option<Charge>,
 }
 
-/// A report, remembered so that a repeat can replace it.
+/// A report, remembered so that a repeat can replace it, or a later event itemize it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Charge {
     model: CompactString,
     run_id: Option<RunId>,
     inherited: bool,
     tally: Tally,
+    #[serde(default)]
+    itemized: Option<Box<UsageItemized>>,
 }
 
 impl Usage {
@@ -141,11 +151,15 @@ impl Usage {
             run_id: event.run_id().cloned(),
             inherited: event.inherited,
             tally: Tally::of(report),
+            itemized: None,
         };
         let request_id = report.request_id.trim();
         if request_id.is_empty() {
-            return self.charge(&charge, u64::saturating_add);
+            self.charge(&charge, u64::saturating_add);
+            self.unnamed = Some(charge);
+            return;
         }
+        self.unnamed = None;
         if let Some(earlier) = self.recent.remove(request_id) {
             self.charge(&earlier, u64::saturating_sub);
             // The session that this one was forked from still counts the request.
@@ -155,14 +169,32 @@ impl Usage {
         self.recent.push(request_id, charge);
     }
 
+    pub(super) fn itemize(&mut self, itemized: &UsageItemized) {
+        let Some(latest) = self.unnamed.as_mut().or_else(|| self.recent.values_mut().last()) else { return };
+        let before = latest.clone();
+        latest.itemized = Some(Box::new(itemized.clone()));
+        let after = latest.clone();
+        self.charge(&before, u64::saturating_sub);
+        self.charge(&after, u64::saturating_add);
+    }
+
     fn charge(&mut self, charge: &Charge, combine: Combine) {
-        self.book(charge.tally, charge.inherited, charge.run_id.as_ref(), combine);
+        let Some(itemized) = &charge.itemized else {
+            return self.charge_model(charge, &charge.model, charge.tally, combine);
+        };
+        for (model, tally) in itemized.split(&charge.model, charge.tally) {
+            self.charge_model(charge, model, tally, combine);
+        }
+    }
+
+    fn charge_model(&mut self, charge: &Charge, model: &str, tally: Tally, combine: Combine) {
+        self.book(tally, charge.inherited, charge.run_id.as_ref(), combine);
         if charge.inherited {
             return;
         }
-        match self.by_model.get_mut(charge.model.as_str()) {
-            Some(tally) => tally.combine(charge.tally, combine),
-            None => self.by_model.entry(charge.model.to_string()).or_default().combine(charge.tally, combine),
+        match self.by_model.get_mut(model) {
+            Some(total) => total.combine(tally, combine),
+            None => self.by_model.entry(model.into()).or_default().combine(tally, combine),
         }
     }
 
@@ -181,6 +213,8 @@ impl Usage {
         self.inherited += std::mem::take(&mut self.own);
         self.by_model.clear();
         self.by_run.clear();
-        self.recent.values_mut().for_each(|charge| charge.inherited = true);
+        for charge in self.recent.values_mut().chain(&mut self.unnamed) {
+            charge.inherited = true;
+        }
     }
 }

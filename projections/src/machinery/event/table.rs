@@ -117,6 +117,7 @@ kinds! {
     250 turn_provider_usage_recorded         usage::TurnProviderUsageRecorded           Turn;
     251 turn_provider_usage_reported         usage::TurnProviderUsageReported           Turn;
     252 context_fill_recorded                usage::ContextFillRecorded                 Attributed;
+    253 usage_itemized                       usage::UsageItemized                       Ignorable;
 
     270 context_pruned                       compaction::ContextPruned                  Turn;
     271 context_compaction_started           compaction::ContextCompactionStarted       Turn;

@@ -7,6 +7,7 @@ mod invariants;
 mod laws;
 mod queries;
 mod replies;
+mod usage;
 
 use proptest::test_runner::Config;
 use sessionlog_projections::{Event, Projection};
