@@ -1,6 +1,5 @@
 //! Finds the JSON records in lines that a crash, an editor or a careless writer has been at.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead};
 
 use serde::de::IgnoredAny;
@@ -20,29 +19,9 @@ pub(super) fn lines(input: &Input) -> io::Result<Lines<impl BufRead>> {
 pub(super) fn next_line<R: BufRead>(lines: &mut Lines<R>) -> io::Result<Option<Line<'_>>> {
     let mut line = lines.next()?;
     if let Some(line) = &mut line {
-        replace_lone_surrogates(&mut line.text);
+        sessionlog::Json::replace_lone_surrogates(&mut line.text);
     }
     Ok(line)
-}
-
-/// JavaScript cuts strings between the halves of a pair, and serde_json refuses the half that is
-/// left. The replacement has the same length, so positions in the text do not move.
-pub(super) fn replace_lone_surrogates(text: &mut Cow<'_, str>) {
-    let unit_at =
-        |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let mut from = 0;
-    while let Some(at) = memchr::memmem::find(&text.as_bytes()[from..], b"\\u").map(|found| from + found) {
-        from = at + 2;
-        let Some(unit @ 0xD800..=0xDFFF) = unit_at(text, at) else { continue };
-        if text[..at].bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
-            continue;
-        }
-        if unit < 0xDC00 && matches!(unit_at(text, at + 6), Some(0xDC00..=0xDFFF)) {
-            from = at + 12;
-        } else {
-            text.to_mut().replace_range(at..at + 6, "\\ufffd");
-        }
-    }
 }
 
 /// A JSON object on a line.

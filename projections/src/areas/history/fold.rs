@@ -206,6 +206,9 @@ impl History {
             self.push(event, Body::Assistant(empty))
         });
         self.index(event).replies.insert(reply.reply_id.clone(), id);
+        if let Some(message) = self.message_mut(id).and_then(Message::reply_mut) {
+            message.stop_reason.clone_from(&reply.stop_reason);
+        }
         for block in &reply.blocks {
             if !self.redeclare(event, block) {
                 self.append_block(event, id, block);

@@ -78,6 +78,9 @@ pub struct Reply {
     pub pieces: Vec<Piece>,
     /// The event that last edited it or excluded a part of it.
     pub edited_at_seq: Option<Seq>,
+    /// Why the model stopped, in its provider's word.
+    #[serde(default)]
+    pub stop_reason: String,
 }
 
 /// A block of a [`Reply`], and what became of it.

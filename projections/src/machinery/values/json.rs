@@ -1,5 +1,6 @@
 //! JSON that an event carries without looking into it.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -46,6 +47,29 @@ impl Json {
     /// `invalid` if it has another shape.
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Refusal> {
         serde_json::from_str(&self.0).map_err(|error| refusal!(Invalid, "{error}"))
+    }
+
+    /// Replaces each escaped half of a surrogate pair that stands alone in JSON text with U+FFFD.
+    ///
+    /// JavaScript cuts strings between the halves of a pair, and serde_json refuses the half that is left.
+    /// The replacement has the same length, so positions in the text do not move.
+    pub fn replace_lone_surrogates(text: &mut Cow<'_, str>) {
+        let unit_at =
+            |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+        let mut from = 0;
+        while let Some(at) = memchr::memmem::find(&text.as_bytes()[from..], b"\\u").map(|found| from + found)
+        {
+            from = at + 2;
+            let Some(unit @ 0xD800..=0xDFFF) = unit_at(text, at) else { continue };
+            if text[..at].bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
+                continue;
+            }
+            if unit < 0xDC00 && matches!(unit_at(text, at + 6), Some(0xDC00..=0xDFFF)) {
+                from = at + 12;
+            } else {
+                text.to_mut().replace_range(at..at + 6, "\\ufffd");
+            }
+        }
     }
 
     /// For text that was put together from valid parts.
