@@ -107,7 +107,7 @@ pub use self::replay::{Filter, Replay};
 pub use self::routing::{EpochPolicy, Period, Reset, RouteHandle};
 pub use self::session_handle::{Appended, Session};
 pub use self::store::{
-    ApplyMode, Archived, ForkOptions, ListCursor, ListQuery, ListedSession, Listing, LogName, PurgeReport,
-    Purged, RepairReport, Store, StoreOptions, VerifyReport, Warning,
+    ApplyMode, Archived, Claim, ForkOptions, ListCursor, ListQuery, ListedSession, Listing, LogName,
+    PurgeReport, Purged, RepairReport, Store, StoreOptions, VerifyReport, Warning,
 };
 pub use self::watch::Watch;

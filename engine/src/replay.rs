@@ -97,6 +97,11 @@ impl Replay {
         Ok(Self { cursor: Cursor::open(dir, from)?, filter, finished: false })
     }
 
+    /// Whether the event that it gave last was the last of its batch.
+    pub fn ends_batch(&self) -> bool {
+        self.cursor.ends_batch()
+    }
+
     /// The next event that has been written so far.
     #[inline]
     pub(crate) fn next_written(&mut self) -> Result<Option<Event>> {

@@ -10,7 +10,7 @@ use crate::event::Class;
 use crate::executions::Executions;
 use crate::goals::Goals;
 use crate::history::Conversation;
-use crate::imports::ImportProgressed;
+use crate::imports::{ImportProgressed, Provenance};
 use crate::inbox::{InputQueued, Pending};
 use crate::permissions::Permissions;
 use crate::planning::Planning;
@@ -68,6 +68,9 @@ pub struct SessionState {
     pub usage: Usage,
     /// How far the source file has been read, if the session was imported.
     pub import: Option<ImportProgressed>,
+    /// How it was imported, and what has replaced it.
+    #[serde(default)]
+    pub provenance: Provenance,
     /// How many events a newer release wrote.
     pub unknown_events: u64,
     /// The first of those that cannot be ignored. While it is set, writes and checks are refused.

@@ -175,6 +175,11 @@ impl Cursor {
         }
     }
 
+    /// Whether the record just read was the last of its batch.
+    pub fn ends_batch(&self) -> bool {
+        self.record_offset == self.position.offset
+    }
+
     /// The error for the record just read, whose body makes no sense to the caller.
     pub fn bad_record(&self, record_bytes: usize, cause: impl std::fmt::Display) -> Error {
         let offset = self.record_offset - record_bytes as u64;

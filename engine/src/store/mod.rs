@@ -1,5 +1,6 @@
 //! A folder of sessions.
 
+mod claim;
 mod fork;
 mod layout;
 mod listing;
@@ -14,6 +15,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use self::claim::Claim;
 pub use self::fork::ForkOptions;
 use self::layout::Layout;
 pub(crate) use self::layout::session_of_folder;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::approval::Verdicts;
 use super::{Approval, Disposition, Stop, StopCause, ToolExecEnd};
+use crate::imports::{CallObserved, FileChange, ObservedStatus};
 use crate::inbox::{Request, Resolution};
 use crate::permissions::{CallAuthorized, Grant, Need, Verdict};
 use crate::schema::choices;
@@ -46,6 +47,14 @@ pub struct CallRecord {
     pub workspace_root: String,
     /// What the log says that those arguments need. It is empty if the host never said.
     pub needs: Vec<Need>,
+    /// What an imported recording shows that its script ran, wrote and called.
+    pub observed_needs: Vec<Need>,
+    /// The base of its relative paths, if a recording shows that this was not `workspace_root`.
+    pub directory: String,
+    /// The files that a recording shows it to have changed.
+    pub changes: Vec<FileChange>,
+    /// The exit code of its command.
+    pub exit_code: Option<i64>,
     /// Whether it was copied from another session's history.
     pub inherited: bool,
     /// False if all that the log has of it is a result, a verdict or a request.
@@ -60,6 +69,8 @@ pub struct CallRecord {
     pub stop: Option<Stop>,
     /// Whether it had started when it was stopped, or may have.
     pub(super) stopped_late: bool,
+    /// Whether a recording shows that it was canceled before it started.
+    pub(super) never_started: bool,
     pub(super) verdicts: Verdicts,
     /// Whether its allow is one that this session's own rules and answers give, so that they can take it back.
     pub(super) rests_on_rules: bool,
@@ -130,7 +141,7 @@ impl CallRecord {
     pub fn may_have_run(&self) -> bool {
         match self.stop {
             Some(_) => self.stopped_late,
-            None => !matches!(self.outcome, Outcome::Denied | Outcome::NotStarted),
+            None => !self.never_started && !matches!(self.outcome, Outcome::Denied | Outcome::NotStarted),
         }
     }
 
@@ -175,9 +186,27 @@ impl CallRecord {
         }
     }
 
+    pub(super) fn observe(&mut self, observed: &CallObserved) {
+        self.observed_needs.extend_from_slice(&observed.needs);
+        self.changes.extend_from_slice(&observed.changes);
+        self.exit_code = observed.exit_code.or(self.exit_code);
+        if !observed.directory.is_empty() {
+            self.directory.clone_from(&observed.directory);
+        }
+        match observed.status {
+            Some(ObservedStatus::Running) => self.outcome = Outcome::Unknown,
+            Some(ObservedStatus::Succeeded) => self.outcome = Outcome::Succeeded,
+            Some(ObservedStatus::Failed) => self.outcome = Outcome::Failed,
+            Some(ObservedStatus::NeverStarted) => self.never_started = self.outcome == Outcome::Canceled,
+            None => {}
+        }
+    }
+
     pub(super) fn finish(&mut self, result: &ToolExecEnd, sequence: Seq) {
         self.outcome = Outcome::of(result);
         self.result_sequence = Some(sequence);
+        self.exit_code = result.exit_code;
+        self.never_started = false;
         self.stop = None;
         self.verdicts.end(self.outcome == Outcome::Succeeded);
     }

@@ -170,6 +170,12 @@ impl Projection for Trail {
                 records.workspace_root.clone_from(&configured.workspace_root)
             }
             Payload::ImportProgressed(_) => records.is_imported = true,
+            // What a host's own log says of a call is never overruled this way.
+            Payload::CallObserved(observed) if records.is_imported => {
+                if let Some(index) = records.position(&observed.turn_id, &observed.call_id) {
+                    records.calls[index].observe(observed);
+                }
+            }
             Payload::SessionForked(_) => records.fork(),
             Payload::Lost(_) => self.lost_events += 1,
             Payload::ExecutionDeclared(process) => {
@@ -250,6 +256,12 @@ impl Records {
             }
             return;
         };
+        // A recording can have a result a few lines before its call.
+        if is_declaration && self.is_imported && !earlier.declared {
+            earlier.declared = true;
+            earlier.tool_name.clone_from(&open.tool_name);
+            return;
+        }
         if is_declaration {
             self.add(event, &open.call_id, &open.tool_name);
             return;
@@ -277,6 +289,10 @@ impl Records {
             input: String::new(),
             workspace_root: self.workspace_root.clone(),
             needs: Vec::new(),
+            observed_needs: Vec::new(),
+            directory: String::new(),
+            changes: Vec::new(),
+            exit_code: None,
             inherited: event.inherited,
             declared: true,
             decisions: Vec::new(),
@@ -285,6 +301,7 @@ impl Records {
             result_sequence: None,
             stop: None,
             stopped_late: false,
+            never_started: false,
             verdicts: Verdicts::default(),
             rests_on_rules: false,
         })

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::titles::MAX_TITLE_CHARS;
 use super::{Parent, UNTITLED};
 use crate::goals::GoalStatus;
+use crate::imports::Provenance;
 use crate::refusal::ensure;
 use crate::rules::{Admission, Admit, Rules, only_if};
 use crate::schema::{choices, records};
@@ -91,6 +92,9 @@ pub struct Summary {
     pub goal_status: Option<GoalStatus>,
     /// How many things wait for a person.
     pub pending_count: u64,
+    /// How it was imported, and what has replaced it.
+    #[serde(default)]
+    pub provenance: Provenance,
 }
 
 impl Summary {
@@ -118,6 +122,7 @@ impl SessionState {
             unfinished_run_id: self.unfinished_run().map(|run| run.run_id.clone()),
             goal_status: self.goal().map(|goal| goal.status),
             pending_count: self.pending.len() as u64,
+            provenance: self.provenance.clone(),
         }
     }
 }

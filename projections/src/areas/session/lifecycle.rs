@@ -124,6 +124,7 @@ impl Rules for SessionForked {
         state.usage.inherit();
         state.executions.jobs.clear();
         state.import = None;
+        state.provenance = Default::default();
 
         let settings = &mut state.settings;
         [&mut settings.model, &mut settings.provider, &mut settings.family]

@@ -155,6 +155,10 @@ kinds! {
 
     390 source_record                        imports::SourceRecord                      Ignorable;
     391 import_progressed                    imports::ImportProgressed                  Session;
+    392 import_described                     imports::ImportDescribed                   Ignorable;
+    393 import_covered                       imports::ImportCovered                     Ignorable;
+    394 session_superseded                   imports::SessionSuperseded                 Ignorable;
+    395 call_observed                        imports::CallObserved                      Ignorable;
 
     410 route_named                          routes::RouteNamed                         Route;
     411 route_session_overridden             routes::RouteSessionOverridden             Route;
