@@ -99,7 +99,7 @@ pub(super) fn for_json(field: &str) -> &'static [&'static str] {
             r#"{"type":"function_call","id":"fc_1","call_id":"x","name":"x","arguments":"{}"}"#,
             r#"{"type":"custom_tool_call","call_id":"x","name":"x","input":"x"}"#,
             r#"{"type":"web_search_call","id":"ws_1","status":"completed"}"#,
-            r#"{"type":"image","source":{"type":"base64","media_type":"image/png","data":"iVBORw0K"}}"#,
+            r#"{"type":"image","source":{"type":"base64","media_type":"image/png","data":"iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB"}}"#,
             "[]",
         ],
         "replacement" => &[

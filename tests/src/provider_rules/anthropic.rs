@@ -18,17 +18,37 @@ const MAX_NAME_CHARS: usize = 200;
 /// Names the first rule that is broken, and where.
 pub fn check_anthropic(request: &Value) -> Result<(), String> {
     let messages = list(request, "messages")?;
+    let may_start = |first: &Value| first["role"] == "user" || is_signed_compaction(&first["content"][0]);
+    require(messages.first().is_none_or(may_start), "the first message is not a user's")?;
+    let may_end = |last: &Value| last["role"] == "user" || may_be_paused(last);
+    require(messages.last().is_none_or(may_end), "the last message is not a user's")?;
+    let blocks = || messages.iter().filter_map(|message| message["content"].as_array()).flatten();
+    require(!blocks().skip(1).any(is_signed_compaction), "a signed compaction block is not the first")?;
     require(
-        messages.first().is_none_or(|first| first["role"] == "user"),
-        "the first message is not a user's",
+        blocks().filter(|block| block.get("cache_control").is_some()).count() <= 3,
+        "too many cache marks",
     )?;
-    require(messages.last().is_none_or(|last| last["role"] == "user"), "the last message is not a user's")?;
     let mut conversation = Conversation { calls: Calls::new(MAX_CALL_ID_LEN), server_calls: BTreeSet::new() };
     each(request, "messages", |message| match string(message, "role")? {
         "user" => conversation.user_message(message),
         "assistant" => conversation.assistant_message(message),
         other => Err(format!("role `{other}` is not accepted")),
     })
+}
+
+fn is_signed_compaction(block: &Value) -> bool {
+    block["type"] == "compaction" && block["signature"].is_string()
+}
+
+/// Only the server's own tool loop pauses.
+fn may_be_paused(message: &Value) -> bool {
+    let is_the_servers = |kind: &str| kind.ends_with("_tool_use") || kind.ends_with("_tool_result");
+    message["content"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|block| block["type"].as_str())
+        .any(is_the_servers)
 }
 
 struct Conversation<'a> {
@@ -90,8 +110,11 @@ impl<'a> Conversation<'a> {
                 let id = string(block, "tool_use_id")?;
                 require(self.server_calls.remove(id), &format!("the server result for `{id}` has no call"))
             }
-            "compaction" | "container_upload" => Ok(()),
-            other => Err(format!("a `{other}` block is not accepted from the assistant")),
+            other @ ("image" | "document" | "tool_result" | "reasoning" | "message" | "function_call") => {
+                Err(format!("a `{other}` block is not accepted from the assistant"))
+            }
+            // The API gains kinds of block, and takes back those that it gave.
+            _ => Ok(()),
         }
     }
 }

@@ -5,16 +5,34 @@
 //! tell whether signed reasoning is the text that was signed. An empty conversation passes.
 
 mod anthropic;
+mod gemini;
 mod openai_chat;
 mod openai_responses;
 
 use std::collections::{BTreeSet, VecDeque};
 
 use serde_json::Value;
+use sessionlog::context::Format;
 
 pub use anthropic::check_anthropic;
+pub use gemini::check_gemini;
 pub use openai_chat::check_openai_chat;
 pub use openai_responses::check_openai_responses;
+
+/// Checks a request by the rules of its format.
+///
+/// # Errors
+///
+/// Names the first rule that is broken, and where.
+pub fn check(format: Format, request: &Value) -> Result<(), String> {
+    match format {
+        Format::Anthropic => check_anthropic(request),
+        Format::OpenaiChat => check_openai_chat(request),
+        Format::OpenaiResponses => check_openai_responses(request),
+        Format::Gemini => check_gemini(request),
+        other => Err(format!("there are no rules for {other}")),
+    }
+}
 
 /// Success, or the first rule that was broken and where.
 type Checked<T = ()> = Result<T, String>;
@@ -37,6 +55,11 @@ impl<'a> Calls<'a> {
 
     fn declare(&mut self, id: &'a str, call: &'a Value) -> Checked {
         identifier("call id", id, self.max_id_len)?;
+        self.declare_as_given(id, call)
+    }
+
+    /// For an id that only the server which gave it has to accept.
+    fn declare_as_given(&mut self, id: &'a str, call: &'a Value) -> Checked {
         require(self.seen.insert(id), &format!("call id `{id}` is used twice"))?;
         self.open.push_back((id, call));
         Ok(())

@@ -43,7 +43,10 @@ fn assistant_message<'a>(message: &'a Value, calls: &mut Calls<'a>) -> Checked {
     }
     require(!list(message, "tool_calls")?.is_empty(), "`tool_calls` is empty")?;
     each(message, "tool_calls", |call| {
-        calls.declare(string(call, "id")?, call)?;
+        match string(call, "id")? {
+            kimis if kimis.starts_with("functions.") => calls.declare_as_given(kimis, call)?,
+            id => calls.declare(id, call)?,
+        }
         match string(call, "type")? {
             "function" => openai_function_call(&call["function"]),
             "custom" => openai_custom_call(&call["custom"]),
@@ -53,13 +56,19 @@ fn assistant_message<'a>(message: &'a Value, calls: &mut Calls<'a>) -> Checked {
 }
 
 fn assistant_part(part: &Value) -> Checked {
-    if part["type"] == "refusal" { filled(part, "refusal") } else { text_part(part) }
+    match string(part, "type")? {
+        "refusal" => filled(part, "refusal"),
+        // Mistral's.
+        "thinking" if part["thinking"].is_array() => Ok(()),
+        _ => text_part(part),
+    }
 }
 
 fn user_part(part: &Value) -> Checked {
     match string(part, "type")? {
         "image_url" => openai_image_url(string(&part["image_url"], "url")?),
         "file" => openai_file(&part["file"]),
+        "document_url" => filled(part, "document_url"),
         "input_audio" => filled(&part["input_audio"], "data"),
         _ => text_part(part),
     }

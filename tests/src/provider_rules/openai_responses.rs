@@ -20,6 +20,7 @@ const CALLS_AND_OUTPUTS: &[(&str, &str)] = &[
     ("apply_patch_call", "apply_patch_call_output"),
     ("computer_call", "computer_call_output"),
     ("tool_search_call", "tool_search_output"),
+    ("mcp_approval_request", "mcp_approval_response"),
 ];
 
 /// The item types of work that the provider did itself, which nothing answers.
@@ -38,10 +39,15 @@ const SERVER_ITEMS: &[&str] = &[
 ///
 /// Names the first rule that is broken, and where.
 pub fn check_openai_responses(request: &Value) -> Result<(), String> {
-    let mut input =
-        Input { calls: Calls::new(MAX_CALL_ID_LEN), item_ids: BTreeSet::new(), previous: Role::Prompt };
+    let mut input = Input {
+        calls: Calls::new(MAX_CALL_ID_LEN),
+        item_ids: BTreeSet::new(),
+        hosted_shells: BTreeSet::new(),
+        previous: Role::Prompt,
+    };
     each(request, "input", |item| input.item(item))?;
     // The end of the input must leave things as a new prompt would need them.
+    require(input.hosted_shells.is_empty(), "a hosted shell call has no output")?;
     input.advance(Role::Prompt)
 }
 
@@ -60,6 +66,8 @@ enum Role {
 struct Input<'a> {
     calls: Calls<'a>,
     item_ids: BTreeSet<&'a str>,
+    /// The shell calls that ran at the provider, and whose output has not appeared yet.
+    hosted_shells: BTreeSet<&'a str>,
     previous: Role,
 }
 
@@ -76,9 +84,18 @@ impl<'a> Input<'a> {
             "tool_search_call" | "tool_search_output" if item["execution"] == "server" => {
                 self.advance(Role::Reply)
             }
+            "shell_call" if item["environment"]["type"] == "container_reference" => {
+                self.hosted_shells.insert(string(item, "call_id")?);
+                self.advance(Role::Reply)
+            }
+            "shell_call_output" if self.hosted_shells.remove(string(item, "call_id")?) => {
+                self.advance(Role::Reply)
+            }
             _ if SERVER_ITEMS.contains(&kind) => self.advance(Role::Reply).and_then(|()| filled(item, "id")),
             _ if CALLS_AND_OUTPUTS.iter().any(|pair| pair.0 == kind) => self.call(kind, item),
             _ if CALLS_AND_OUTPUTS.iter().any(|pair| pair.1 == kind) => self.output(kind, item),
+            // The API gains kinds of item, and takes back those that it gave. An agent's private ones have no id.
+            _ if item["id"].is_string() && !kind.contains("tool_use") => self.advance(Role::Reply),
             other => Err(format!("a `{other}` item is not accepted")),
         }
     }
@@ -109,7 +126,8 @@ impl<'a> Input<'a> {
 
     fn call(&mut self, kind: &str, item: &'a Value) -> Checked {
         self.advance(Role::Reply)?;
-        self.calls.declare(string(item, "call_id")?, item)?;
+        let id_key = if kind == "mcp_approval_request" { "id" } else { "call_id" };
+        self.calls.declare(string(item, id_key)?, item)?;
         match kind {
             "function_call" => {
                 let has_own_id = item["id"].as_str().is_none_or(|id| id.starts_with("fc"));
@@ -123,8 +141,11 @@ impl<'a> Input<'a> {
 
     fn output(&mut self, kind: &str, item: &Value) -> Checked {
         self.advance(Role::Output)?;
-        // This one output type names its call in `id`.
-        let id_key = if kind == "local_shell_call_output" { "id" } else { "call_id" };
+        let id_key = match kind {
+            "local_shell_call_output" => "id",
+            "mcp_approval_response" => "approval_request_id",
+            _ => "call_id",
+        };
         let call = self.calls.answer(string(item, id_key)?)?;
         let call_kind = string(call, "type")?;
         require(

@@ -1,12 +1,14 @@
 //! From the history to the context: pairing calls with results, and loading what is stored elsewhere.
 
+use std::sync::Arc;
+
 use super::{Content, Context, Exchange, Item, Object, Outcome, Step};
 use crate::AttachmentId;
 use crate::artifacts::{self, BlobRef};
 use crate::attachments::AttachmentStaged;
 use crate::goals::{Goals, NoticeTemplates, escape};
 use crate::history::{Body, History, Message, Piece, Reply, ToolResult};
-use crate::replies::BlockKind;
+use crate::replies::{BlockKind, Ending};
 use crate::schema::marks::is_blank;
 use crate::tasks::{TaskStatus, Tasks};
 use crate::turns::{Part, PartKind, UserMessage};
@@ -54,7 +56,7 @@ impl Context {
                 Body::Tool(_) => None,
             });
         }
-        Ok(Self { items })
+        Ok(Self { items, ..Self::default() })
     }
 
     /// Adds the goal's notice and the open tasks, which compaction therefore cannot lose. They go last, so that
@@ -69,7 +71,7 @@ impl Context {
         let tasks = (!list.is_empty()).then(|| format!("These tasks are open:\n<tasks>\n{list}</tasks>"));
         let notices = goals.notice().map(|notice| notice.render(templates)).into_iter().chain(tasks);
         let notices: Vec<_> = notices.filter_map(Content::text).collect();
-        self.items.extend((!notices.is_empty()).then_some(Item::User(notices)));
+        self.items.extend((!notices.is_empty()).then_some(Item::Notice(notices)));
         self
     }
 }
@@ -131,17 +133,19 @@ impl<S: Sources> Builder<'_, S> {
                 Some(last)
                     if reply.reply_id.is_none() && [last.block.kind, block.kind] == [BlockKind::Text; 2] =>
                 {
-                    last.block.text.push_str(&block.text);
+                    Arc::make_mut(&mut last.block).text.push_str(&block.text);
                 }
                 _ => {
                     let outcome = block.tool_call_id().map(|_| self.outcome(piece)).transpose()?;
-                    steps.push(Step { block: block.clone(), outcome });
+                    steps.push(Step::new(block.clone(), outcome));
                 }
             }
         }
         Ok(Exchange {
             id: message.id,
             provider: reply.provider.clone(),
+            ending: Ending::of_stop_reason(&reply.stop_reason),
+            stored: message.native.clone().map(Arc::new),
             intact: reply.edited_at_seq.is_none(),
             steps,
         })

@@ -1,51 +1,85 @@
 //! Text, images and documents, in no provider's form.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use imagesize::ImageType;
 
-use super::Object;
+use super::{Object, Outcome};
 use crate::schema::marks::is_blank;
 
-/// The images that all three formats take.
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 pub(super) const PDF: &str = "application/pdf";
 
-/// Something that every provider accepts.
+/// Something that every format has a place for. It is cheap to clone.
 #[derive(Debug, Clone)]
 pub(super) enum Content {
     /// Never blank.
-    Text(String),
-    Image {
-        media_type: String,
-        base64: String,
-    },
+    Text(Arc<str>),
+    Image(Image),
     ImageUrl(String),
     Pdf {
         name: String,
-        base64: String,
+        base64: Arc<str>,
     },
 }
 
+#[derive(Debug, Clone)]
+pub(super) struct Image {
+    pub(super) media_type: &'static str,
+    pub(super) base64: Arc<str>,
+    pub(super) width: usize,
+    pub(super) height: usize,
+}
+
+impl Image {
+    /// Goes by the bytes and not by a label, because providers refuse an image whose label is wrong.
+    fn of_bytes(bytes: &[u8]) -> Option<Self> {
+        let media_type = match imagesize::image_type(bytes).ok()? {
+            ImageType::Png => "image/png",
+            ImageType::Jpeg => "image/jpeg",
+            ImageType::Gif => "image/gif",
+            ImageType::Webp => "image/webp",
+            _ => return None,
+        };
+        let size = imagesize::blob_size(bytes).ok().filter(|size| size.width > 0 && size.height > 0)?;
+        let base64 = BASE64_STANDARD.encode(bytes).into();
+        Some(Self { media_type, base64, width: size.width, height: size.height })
+    }
+
+    pub(super) fn data_url(&self) -> String {
+        data_url(self.media_type, &self.base64)
+    }
+}
+
 impl Content {
-    pub(super) fn text(text: impl Into<String>) -> Option<Self> {
-        Some(text.into()).filter(|text| !is_blank(text)).map(Self::Text)
+    pub(super) fn text(text: impl AsRef<str>) -> Option<Self> {
+        Some(text.as_ref()).filter(|text| !is_blank(text)).map(|text| Self::Text(text.into()))
     }
 
     pub(super) fn notice(text: impl std::fmt::Display) -> Self {
-        Self::Text(format!("[{text}]"))
+        Self::Text(format!("[{text}]").into())
     }
 
     /// An image or PDF as it is, any other text as text, and anything else as a notice.
     pub(super) fn of_file(name: &str, media_type: &str, bytes: &[u8]) -> Self {
         let media_type = media_type.trim().to_ascii_lowercase();
-        match std::str::from_utf8(bytes) {
+        let is_labelled_image = media_type.starts_with("image/") && !media_type.contains("svg");
+        let text = std::str::from_utf8(bytes).ok().filter(|_| !is_labelled_image);
+        // Text can begin like an image, with `GIF8`.
+        if let Some(image) = text.is_none().then(|| Image::of_bytes(bytes)).flatten() {
+            return Self::Image(image);
+        }
+        match text {
             _ if bytes.is_empty() => Self::notice(format_args!("{name} is empty")),
-            _ if IMAGE_TYPES.contains(&media_type.as_str()) => {
-                Self::Image { media_type, base64: BASE64_STANDARD.encode(bytes) }
+            _ if media_type == PDF => {
+                Self::Pdf { name: name.into(), base64: BASE64_STANDARD.encode(bytes).into() }
             }
-            _ if media_type == PDF => Self::Pdf { name: name.into(), base64: BASE64_STANDARD.encode(bytes) },
-            Ok(text) => Self::Text(format!("[{name}]\n{text}")),
-            Err(_) => Self::notice(format_args!("{name} is of a type that cannot be sent: {media_type}")),
+            Some(text) => Self::Text(format!("[{name}]\n{text}").into()),
+            None if is_labelled_image => {
+                Self::notice(format_args!("{name} cannot be sent: it is no PNG, JPEG, GIF or WebP image"))
+            }
+            None => Self::notice(format_args!("{name} is of a type that cannot be sent: {media_type}")),
         }
     }
 
@@ -56,7 +90,7 @@ impl Content {
         }
     }
 
-    /// Reads a part of a message in any of the three formats.
+    /// Reads a part of a message in Anthropic's or OpenAI's formats.
     pub(super) fn of_native(part: &Object) -> Option<Self> {
         let source = part.object("source");
         match (part.tag().as_str(), source.tag().as_str()) {
@@ -101,4 +135,12 @@ pub(super) fn joined_text(content: &[Content]) -> String {
 /// What [`joined_text`] leaves out.
 pub(super) fn media(content: &[Content]) -> impl Iterator<Item = &Content> {
     content.iter().filter(|content| content.as_text().is_none())
+}
+
+impl Outcome {
+    /// The text for a format with no flag for a failed call, where the text has to say it.
+    pub(super) fn flagged_text(&self) -> String {
+        let text = joined_text(&self.content);
+        if self.is_error { format!("Error: {text}") } else { text }
+    }
 }

@@ -1,5 +1,8 @@
 //! JSON objects whose values stay as they were written.
 
+use std::borrow::Cow;
+use std::fmt;
+
 use indexmap::IndexMap;
 use serde::Deserialize;
 
@@ -34,7 +37,9 @@ impl Object {
 
     /// A call's arguments. Providers insist on an object, so anything else is wrapped in one.
     pub(super) fn of_input(input: &str) -> Json {
-        match (input.trim(), Self::parse(input)) {
+        let mut mended = Cow::Borrowed(input.trim());
+        Json::replace_lone_surrogates(&mut mended);
+        match (&*mended, Self::parse(&mended)) {
             ("", _) => Self::default().to_json(),
             (object, Some(_)) => Json::from_valid(object.into()),
             (_, None) => Self::default().with("input", input).to_json(),
@@ -46,6 +51,33 @@ impl Object {
         self
     }
 
+    pub(super) fn with_some(self, key: &str, value: Option<impl ToJson>) -> Self {
+        match value {
+            Some(value) => self.with(key, value),
+            None => self,
+        }
+    }
+
+    /// Takes over another object's value for a key, if it has one.
+    pub(super) fn with_copy(self, key: &str, other: &Self) -> Self {
+        self.with_some(key, other.get(key).cloned())
+    }
+
+    /// Takes over all of another object's values that are not null.
+    pub(super) fn with_all(self, other: &Self) -> Self {
+        other.entries().fold(self, |object, (key, value)| object.with(key, value.clone()))
+    }
+
+    /// Keeps the keys that pass a test and whose values are not null.
+    pub(super) fn only(&self, keeps: impl Fn(&str) -> bool) -> Self {
+        Self(
+            self.entries()
+                .filter(|(key, _)| keeps(key))
+                .map(|(key, value)| (key.into(), value.clone()))
+                .collect(),
+        )
+    }
+
     pub(super) fn without(mut self, key: &str) -> Self {
         self.0.shift_remove(key);
         self
@@ -54,6 +86,28 @@ impl Object {
     /// The value of a key, unless it is null.
     pub(super) fn get(&self, key: &str) -> Option<&Json> {
         self.0.get(key).filter(|value| value.as_str() != "null")
+    }
+
+    /// The keys and values, but for the nulls.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&str, &Json)> {
+        self.0.iter().filter(|(_, value)| value.as_str() != "null").map(|(key, value)| (key.as_str(), value))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries().next().is_none()
+    }
+
+    /// Whether the key is there, and null.
+    pub(super) fn is_null(&self, key: &str) -> bool {
+        self.0.contains_key(key) && self.get(key).is_none()
+    }
+
+    pub(super) fn is_true(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|value| value.as_str() == "true")
+    }
+
+    pub(super) fn number(&self, key: &str) -> Option<u64> {
+        self.get(key)?.decode().ok()
     }
 
     /// The string under a key, or an empty one.
@@ -80,9 +134,17 @@ impl Object {
 
     /// Whether it says anything beyond these keys.
     pub(super) fn has_more_than(&self, known: &[&str]) -> bool {
-        self.0
-            .keys()
-            .any(|key| !known.contains(&key.as_str()) && self.get(key).is_some_and(|it| it.as_str() != "[]"))
+        self.entries().any(|(key, value)| !known.contains(&key) && value.as_str() != "[]")
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("{")?;
+        for (index, (key, value)) in self.0.iter().enumerate() {
+            write!(f, "{}{}:{value}", if index == 0 { "" } else { "," }, key.as_str().to_json())?;
+        }
+        f.write_str("}")
     }
 }
 
@@ -114,11 +176,15 @@ impl ToJson for bool {
     }
 }
 
+impl ToJson for u64 {
+    fn to_json(self) -> Json {
+        Json::from_valid(self.to_string())
+    }
+}
+
 impl ToJson for Object {
     fn to_json(self) -> Json {
-        let members: Vec<_> =
-            self.0.iter().map(|(key, value)| format!("{}:{value}", key.as_str().to_json())).collect();
-        Json::from_valid(format!("{{{}}}", members.join(",")))
+        Json::from_valid(self.to_string())
     }
 }
 

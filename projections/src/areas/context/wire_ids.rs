@@ -8,34 +8,71 @@ fn is_safe(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
+/// What a server takes as a call's id.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum IdStyle {
+    /// Up to so many of `A-Z a-z 0-9 _ -`.
+    Plain(usize),
+    /// Kimi's `functions.NAME:N`. The model sees these ids, and miscalls its tools after seeing others.
+    Numbered,
+    /// For servers that may be running Kimi.
+    PlainOrNumbered,
+    NineAlphanumerics,
+}
+
+impl IdStyle {
+    fn accepts(self, id: &str) -> bool {
+        match self {
+            Self::Plain(max_len) => (1..=max_len).contains(&id.len()) && id.chars().all(is_safe),
+            // Kimi's own servers leave out `functions.`.
+            Self::Numbered => id.rsplit_once(':').is_some_and(|(name, number)| {
+                Self::Plain(128).accepts(name.strip_prefix("functions.").unwrap_or(name))
+                    && number.bytes().all(|digit| digit.is_ascii_digit())
+                    && !number.is_empty()
+            }),
+            Self::PlainOrNumbered => {
+                Self::Plain(40).accepts(id)
+                    || id.len() <= 40 && id.starts_with("functions.") && Self::Numbered.accepts(id)
+            }
+            Self::NineAlphanumerics => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
+        }
+    }
+}
+
 /// The ids that one request has used.
 pub(super) struct WireIds {
     used: BTreeSet<String>,
-    max_len: usize,
+    style: IdStyle,
 }
 
 impl WireIds {
-    pub(super) fn new(max_len: usize) -> Self {
-        Self { used: BTreeSet::new(), max_len }
+    pub(super) fn new(style: IdStyle) -> Self {
+        Self { used: BTreeSet::new(), style }
     }
 
     /// Takes the id if it is acceptable and unused.
     pub(super) fn claim(&mut self, id: &str) -> bool {
-        (1..=self.max_len).contains(&id.len()) && id.chars().all(is_safe) && self.used.insert(id.into())
+        self.style.accepts(id) && self.used.insert(id.into())
     }
 
     /// The call's own id if it will do, or else one that is the same in every request.
-    pub(super) fn for_call(&mut self, message: Seq, call_id: &str) -> String {
-        let mut id = call_id.to_owned();
+    pub(super) fn for_call(&mut self, message: Seq, call_id: &str, tool: &str) -> String {
+        let (mut id, mut number) = (call_id.to_owned(), self.used.len());
         while !self.claim(&id) {
-            id = format!("call_{:.24}", Sha256::of(format!("{message}:{id}")));
+            let hash = Sha256::of(format!("{message}:{id}"));
+            id = match self.style {
+                IdStyle::Plain(_) | IdStyle::PlainOrNumbered => format!("call_{hash:.24}"),
+                IdStyle::Numbered => format!("functions.{}:{number}", tool_name(tool, 128)),
+                IdStyle::NineAlphanumerics => format!("{hash:.9}"),
+            };
+            number += 1;
         }
         id
     }
 }
 
-/// A tool's name within the strictest provider's rule: 1 to 64 of `A-Z a-z 0-9 _ -`.
-pub(super) fn tool_name(name: &str) -> String {
-    let name: String = name.chars().take(64).map(|c| if is_safe(c) { c } else { '_' }).collect();
+/// A tool's name as 1 to `max_len` of `A-Z a-z 0-9 _ -`.
+pub(super) fn tool_name(name: &str, max_len: usize) -> String {
+    let name: String = name.chars().take(max_len).map(|c| if is_safe(c) { c } else { '_' }).collect();
     if name.is_empty() { "tool".into() } else { name }
 }

@@ -26,13 +26,24 @@ choices! {
 impl Ending {
     /// Reads a provider's stop reason. A word that is not known here, or none at all, is a whole reply.
     pub fn of_stop_reason(stop_reason: &str) -> Self {
-        match stop_reason {
+        match stop_reason.to_ascii_lowercase().as_str() {
             "pause_turn" => Self::Paused,
             "compaction" => Self::Compacted,
-            "max_tokens" | "length" | "max_output_tokens" | "model_context_window_exceeded" => Self::CutOff,
-            "interrupted" | "incomplete" => Self::Interrupted,
-            "malformed" => Self::Malformed,
-            "refusal" | "content_filter" => Self::Refused,
+            "max_tokens" | "max_output_tokens" | "max_messages" | "length" | "model_length" => Self::CutOff,
+            "model_context_window_exceeded" | "continuation" | "too_many_tool_calls" => Self::CutOff,
+            "interrupted" | "incomplete" | "cancelled" | "abort" | "steered" | "other" => Self::Interrupted,
+            "server_timeout" | "reasoning_deadline_exceeded" => Self::Interrupted,
+            "insufficient_system_resource" | "network_error" => Self::Interrupted,
+            "malformed" | "malformed_function_call" | "malformed_response" => Self::Malformed,
+            "schema_enforcement_failed" | "unexpected_tool_call" => Self::Malformed,
+            "missing_thought_signature" => Self::Malformed,
+            "refusal" | "content_filter" | "sensitive" => Self::Refused,
+            // Gemini names the filter that stopped it.
+            "safety" | "recitation" | "language" | "blocklist" | "prohibited_content" | "spii" => {
+                Self::Refused
+            }
+            "image_safety" | "image_prohibited_content" | "image_recitation" | "image_other" => Self::Refused,
+            "model_armor" | "escalation" | "pup_limited_disabled" => Self::Refused,
             _ => Self::Whole,
         }
     }

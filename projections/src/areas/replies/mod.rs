@@ -158,6 +158,17 @@ impl Block {
         Self::new(BlockKind::ToolCall).call_id(call_id.into()).tool_name(tool_name).input(input)
     }
 
+    /// The namespace of the call's tool, if the provider groups tools: OpenAI's `namespace`, or Anthropic's
+    /// `toolset_name`. Tools in two namespaces can have the same name.
+    pub fn namespace(&self) -> Option<String> {
+        #[derive(serde::Deserialize)]
+        struct Grouped {
+            #[serde(alias = "toolset_name")]
+            namespace: Option<String>,
+        }
+        self.native.as_ref()?.decode::<Grouped>().ok()?.namespace
+    }
+
     /// The call's id, if the block asks the host to run one.
     pub(crate) fn tool_call_id(&self) -> Option<&CallId> {
         self.call_id.as_ref().filter(|_| self.kind == BlockKind::ToolCall)

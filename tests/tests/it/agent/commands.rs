@@ -113,7 +113,9 @@ fn queued_input_is_sent_once(store: &Store) -> Result<()> {
 fn staged_files_survive_a_restart_and_a_message_consumes_them(store: &Store) -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let paths = ["a.pdf", "missing.png", "b.PNG"].map(|name| folder.path().join(name));
-    std::fs::write(&paths[0], "%PDF").and_then(|()| std::fs::write(&paths[2], b"\x89PNG")).unwrap();
+    std::fs::write(&paths[0], "%PDF")
+        .and_then(|()| std::fs::write(&paths[2], b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01"))
+        .unwrap();
     let mut session = store.open_or_create("s", "/w")?;
     session.append(RunStarted::new("r", "Read these", "w"))?;
     let staging = session.stage_files(&paths)?;
@@ -134,7 +136,7 @@ fn staged_files_survive_a_restart_and_a_message_consumes_them(store: &Store) -> 
     let mut fork = restart(fork)?;
     assert_eq!(fork.view::<Attachments>()?.attachments.len(), 2);
     let sent = fork.context()?.to_anthropic()[0].to_string();
-    assert!(sent.contains("JVBERg==") && sent.contains("iVBORw=="), "{sent}");
+    assert!(sent.contains("JVBERg==") && sent.contains("iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB"), "{sent}");
     Ok(())
 }
 

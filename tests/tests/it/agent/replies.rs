@@ -139,12 +139,15 @@ fn a_large_output_is_stored_once_as_a_blob_and_sent_whole_until_it_is_purged(sto
         panic!("not allowed")
     };
     let (running, output) = (session.start(permit)?, "語".repeat(100_000));
-    session.finish(running, Output::success(&output).image("image/png", *b"\x89PNG"))?;
+    session.finish(
+        running,
+        Output::success(&output).image("image/png", *b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01"),
+    )?;
     let stored = session.reader().latest(&[Kind::ToolExecEnd])?.unwrap().to_json(session.id())?;
     assert!(stored.len() < 4096);
     for context in [session.context()?, session.reader().context(None)?] {
         let sent = context.to_anthropic()[2].to_string();
-        assert!(sent.contains(&output) && sent.contains("iVBORw=="));
+        assert!(sent.contains(&output) && sent.contains("iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB"));
     }
     session.purge(Timestamp(i64::MAX))?;
     assert!(session.context()?.to_anthropic()[2].as_str().contains("300000 bytes of content were purged"));

@@ -9,9 +9,16 @@ use sessionlog_projections::goals::NoticeTemplates;
 use sessionlog_projections::history::History;
 use sessionlog_projections::testkit::sessions;
 use sessionlog_projections::*;
-use sessionlog_tests::provider_rules::{check_anthropic, check_openai_chat, check_openai_responses};
+use sessionlog_tests::provider_rules::{
+    check_anthropic, check_gemini, check_openai_chat, check_openai_responses,
+};
 
 use super::{at_every_cut, cases, fold};
+
+/// The start of a PNG file, as far as its size.
+pub fn png(width: u32, height: u32) -> Vec<u8> {
+    [b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR".as_slice(), &width.to_be_bytes(), &height.to_be_bytes()].concat()
+}
 
 #[derive(Default)]
 pub struct Stored(Attachments);
@@ -21,7 +28,7 @@ impl Sources for Stored {
 
     fn blob(&mut self, blob: &BlobRef) -> Result<Option<Vec<u8>>, Infallible> {
         Ok(match blob.r#ref.as_str() {
-            "out/0" => Some(b"\x89PNG".to_vec()),
+            "out/0" => Some(png(1, 1)),
             "out/1" => Some(b" ".to_vec()),
             _ => None,
         })
@@ -32,7 +39,7 @@ impl Sources for Stored {
     }
 }
 
-/// The three requests, after the independent checker has passed them.
+/// Anthropic's and OpenAI's requests, after the independent checker has passed them and Gemini's.
 pub fn requests(context: &Context) -> [Value; 3] {
     let anthropic = json!({"messages": context.to_anthropic()});
     let chat = json!({"messages": context.to_openai_chat()});
@@ -40,6 +47,8 @@ pub fn requests(context: &Context) -> [Value; 3] {
     check_anthropic(&anthropic).unwrap_or_else(|fault| panic!("Anthropic: {fault}\n{anthropic}"));
     check_openai_chat(&chat).unwrap_or_else(|fault| panic!("Chat: {fault}\n{chat}"));
     check_openai_responses(&responses).unwrap_or_else(|fault| panic!("Responses: {fault}\n{responses}"));
+    let gemini = json!({"contents": context.to_gemini()});
+    check_gemini(&gemini).unwrap_or_else(|fault| panic!("Gemini: {fault}\n{gemini}"));
     [anthropic, chat, responses]
 }
 

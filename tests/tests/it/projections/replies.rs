@@ -90,9 +90,15 @@ fn an_image_in_a_result_stays_there_except_in_chat_completions() {
     let image = Part::new(PartKind::Image).media_type("image/png").blob(artifacts::BlobRef::new("out/0", 4));
     let [anthropic, chat, responses] =
         sent_after(&anthropic_reply(), vec![ToolExecEnd::new("toolu_1", "shot").parts([image]).into()]);
-    assert_eq!(anthropic["messages"][2]["content"][0]["content"][0]["source"]["data"], "iVBORw==");
+    assert_eq!(
+        anthropic["messages"][2]["content"][0]["content"][0]["source"]["data"],
+        "iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB"
+    );
     assert_eq!(chat["messages"][2]["role"], "tool");
-    assert_eq!(chat["messages"][3]["content"][0]["image_url"]["url"], "data:image/png;base64,iVBORw==");
+    assert_eq!(
+        chat["messages"][3]["content"][0]["image_url"]["url"],
+        "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB"
+    );
     assert_eq!(responses["input"][3]["output"][1]["type"], "input_image");
 }
 

@@ -1,0 +1,88 @@
+//! What Anthropic's server does across replies: its own tool calls, pauses and compaction.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::context::wire_ids::{IdStyle, WireIds};
+use crate::context::{Exchange, Item, Object, Step};
+use crate::replies::Ending;
+use crate::schema::marks::is_blank;
+
+pub(super) fn is_server_call(block: &Object) -> bool {
+    block.tag().ends_with("_tool_use")
+}
+
+pub(super) fn is_server_result(block: &Object) -> bool {
+    block.tag().ends_with("_tool_result")
+}
+
+/// Whether the server paused its own tool loop, and resumes when a request ends with this reply.
+pub(in crate::areas::context) fn is_paused(exchange: &Exchange) -> bool {
+    let is_the_servers = |step: &Step| is_server_call(&step.native) || is_server_result(&step.native);
+    exchange.ending == Ending::Paused && exchange.steps.iter().any(is_the_servers)
+}
+
+pub(in crate::areas::context) fn is_signed_compaction(exchange: &Exchange) -> bool {
+    let first = exchange.steps.first().map(|step| &step.native);
+    first.is_some_and(|block| block.tag() == "compaction" && !is_blank(&block.text("signature")))
+}
+
+/// A signed compaction block takes the place of the messages that it summarises, and must come first.
+pub(in crate::areas::context) fn start_at_signed_compaction(items: &mut Vec<Item>) {
+    let is_start = |item: &Item| matches!(item, Item::Assistant(exchange) if is_signed_compaction(exchange));
+    let Some(start) = items.iter().rposition(is_start) else { return };
+    let summarised: Vec<_> = items.drain(..start).collect();
+
+    // A summary must not be trusted with the host's instructions, or with the latest word on the goal and tasks.
+    let last_notice = summarised.iter().rposition(|item| matches!(item, Item::Notice(_)));
+    let survives =
+        |(index, item): &(usize, Item)| matches!(item, Item::System(_)) || Some(*index) == last_notice;
+    items.splice(1..1, summarised.into_iter().enumerate().filter(survives).map(|(_, item)| item));
+}
+
+/// A block's place in the context: the index of its item, and of its step in that.
+pub(super) type Position = (usize, usize);
+
+/// The server's calls and results that can be sent: the pairs, and the calls that are still running.
+///
+/// A call outlives its reply only if the server paused, or waits for the host's calls. Until its result arrives
+/// the API takes nothing from the user but results, so a call that cannot be waited for is left out.
+pub(super) fn sendable_server_blocks(items: &[Item]) -> BTreeSet<Position> {
+    let (mut sendable, mut running) = (BTreeSet::new(), BTreeMap::new());
+    let mut ids = WireIds::new(IdStyle::Plain(usize::MAX));
+    let mut has_result_to_write_in = false;
+    for (item_index, item) in items.iter().enumerate() {
+        let exchange = match item {
+            Item::Assistant(exchange) => exchange,
+            // The renderer holds a notice back, and puts a person's message into the last result.
+            Item::Notice(_) => continue,
+            _ if has_result_to_write_in => continue,
+            _ => {
+                running.clear();
+                continue;
+            }
+        };
+        for (step_index, Step { native, .. }) in exchange.steps.iter().enumerate() {
+            let position = (item_index, step_index);
+            if is_server_call(native) {
+                // A stream can end inside the input.
+                if native.get("input").is_some_and(|input| input.is_object()) && ids.claim(&native.text("id"))
+                {
+                    running.insert(native.text("id"), position);
+                }
+            } else if is_server_result(native) {
+                if let Some(call) = running.remove(&native.text("tool_use_id")) {
+                    sendable.extend([call, position]);
+                }
+            } else if native.tag() == "fallback" {
+                running.clear();
+            }
+        }
+        let waits_for_host = exchange.ending == Ending::Whole && exchange.has_calls();
+        if !waits_for_host && !is_paused(exchange) {
+            running.clear();
+        }
+        has_result_to_write_in = exchange.outcomes().next_back().is_some_and(|last| !last.is_error);
+    }
+    sendable.extend(running.into_values());
+    sendable
+}
