@@ -7,7 +7,7 @@ use sessionlog_format::Record;
 use crate::error::or_warn;
 use crate::fs::Dir;
 use crate::log::snapshot::{Age, Key};
-use crate::log::{Cursor, Writer};
+use crate::log::{Bookmark, Cursor, Writer};
 use crate::turns::{TurnRow, TurnState};
 use crate::{Error, Projection, Result, Seq, record};
 
@@ -17,6 +17,10 @@ pub(crate) fn key<P: Projection>() -> Key {
 
 /// Folds a log up to its end, or `through` an event that it must have, from the newest snapshot that fits.
 pub(crate) fn resume<P: Projection>(dir: &Dir, through: Option<Seq>) -> Result<(P, Checkpoint)> {
+    resume_to(dir, through).map(|(value, checkpoint, _)| (value, checkpoint))
+}
+
+fn resume_to<P: Projection>(dir: &Dir, through: Option<Seq>) -> Result<(P, Checkpoint, Bookmark)> {
     let from_snapshot = |age| {
         let loaded = key::<P>().load(dir, age, codec::decode_state::<P>)?;
         if through.is_some_and(|through| loaded.position.next_sequence > through.next().0) {
@@ -32,7 +36,35 @@ pub(crate) fn resume<P: Projection>(dir: &Dir, through: Option<Seq>) -> Result<(
             None => (P::default(), Cursor::open(dir, 0)?, 0),
         };
     feed(&mut cursor, through, &mut value)?;
-    Ok((value, Checkpoint { snapshot_bytes, grown_bytes: cursor.bytes_read() }))
+    Ok((value, Checkpoint { snapshot_bytes, grown_bytes: cursor.bytes_read() }, cursor.bookmark()))
+}
+
+/// A fold of a log that somebody else writes. It holds no file open between two looks.
+#[derive(Default)]
+pub(crate) struct Follower<P> {
+    value: P,
+    bookmark: Option<Bookmark>,
+}
+
+impl<P: Projection> Follower<P> {
+    pub fn value(&self) -> &P {
+        &self.value
+    }
+
+    /// Applies what was appended since the last look. If the log was replaced meanwhile, it is folded anew.
+    pub fn catch_up(&mut self, dir: &Dir) -> Result<()> {
+        // After an error there is no bookmark, because the value may hold half a batch.
+        let cursor = self.bookmark.take().map(|bookmark| Cursor::resume(dir, &bookmark)).transpose()?;
+        if let Some(mut cursor) = cursor.flatten() {
+            match feed(&mut cursor, None, &mut self.value) {
+                Err(Error::Replaced { .. }) => {}
+                fed => return fed.map(|()| self.bookmark = Some(cursor.bookmark())),
+            }
+        }
+        let (value, _, bookmark) = resume_to(dir, None)?;
+        *self = Self { value, bookmark: Some(bookmark) };
+        Ok(())
+    }
 }
 
 /// Applies the events `from` one sequence on to `value`, using no snapshot.

@@ -83,7 +83,7 @@ mod store;
 pub mod testkit;
 mod watch;
 
-// Everything of the projections but `codec` and `ledger`, which are the engine's own way in.
+// Everything of the projections but `codec`, `commands` and `ledger`, which are the engine's own way in.
 pub use sessionlog_projections::{
     Actor, ActorKind, Batch, Draft, Event, IntoField, Kind, Payload, Projection, Refusal, RefusalCode, Scope,
     SessionState, UnknownEvent,
@@ -94,10 +94,11 @@ pub use sessionlog_projections::{
 };
 pub use sessionlog_projections::{Bytes, Cost, Json, Keyed, MAX_NESTING, Ordered, Seq, Sha256, Timestamp};
 pub use sessionlog_projections::{
-    artifacts, attachments, calls, compaction, context, delegation, executions, files, goals, history,
-    imports, inbox, permissions, planning, replies, routes, runs, session, tasks, turns, usage, verification,
+    artifacts, attachments, calls, compaction, context, delegation, executions, family, files, goals,
+    history, imports, inbox, permissions, planning, replies, routes, runs, session, steps, tasks, turns,
+    usage, verification,
 };
-use sessionlog_projections::{codec, ledger};
+use sessionlog_projections::{codec, commands, ledger};
 
 pub use self::artifact_files::{ArtifactInfo, BackgroundLogChunk, MAX_BLOB_BYTES};
 pub use self::error::{Error, ErrorKind, Result};

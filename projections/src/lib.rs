@@ -7,14 +7,16 @@
 //! and only then applied. Each area's module holds its events, their rules and its read models together.
 
 mod areas;
+pub mod commands;
 mod machinery;
 mod state;
 #[cfg(feature = "testkit")]
 pub mod testkit;
 
 pub use areas::{
-    artifacts, attachments, calls, compaction, context, delegation, executions, files, goals, history,
-    imports, inbox, permissions, planning, replies, routes, runs, session, tasks, turns, usage, verification,
+    artifacts, attachments, calls, compaction, context, delegation, executions, family, files, goals,
+    history, imports, inbox, permissions, planning, replies, routes, runs, session, steps, tasks, turns,
+    usage, verification,
 };
 pub use batch::Batch;
 pub use event::{Actor, ActorKind, Draft, Event, Kind, Payload, Scope, UnknownEvent};

@@ -8,6 +8,7 @@ use crate::attachments::StagedAttachment;
 use crate::calls::{Change, Life, OpenCall, RecentReplies, Stopped};
 use crate::event::Class;
 use crate::executions::Executions;
+use crate::family::Family;
 use crate::goals::Goals;
 use crate::history::Conversation;
 use crate::imports::{ImportProgressed, Provenance};
@@ -17,6 +18,7 @@ use crate::planning::Planning;
 use crate::refusal::{ensure, refusal};
 use crate::runs::Run;
 use crate::session::{Catalog, Settings};
+use crate::steps::Progress;
 use crate::tasks::Tasks;
 use crate::turns::TurnRow;
 use crate::usage::Usage;
@@ -66,6 +68,9 @@ pub struct SessionState {
     pub staged_attachments: Ordered<StagedAttachment>,
     /// Tokens, cost, tool calls and context fill.
     pub usage: Usage,
+    /// What it has copied from its ancestors, and what its sub-agents have spent.
+    #[serde(default)]
+    pub family: Family,
     /// How far the source file has been read, if the session was imported.
     pub import: Option<ImportProgressed>,
     /// How it was imported, and what has replaced it.
@@ -76,6 +81,8 @@ pub struct SessionState {
     /// The first of those that cannot be ignored. While it is set, writes and checks are refused.
     pub unreadable_at_seq: Option<Seq>,
     batch_keys: Recent<Range<Seq>>,
+    #[serde(default)]
+    pub(crate) progress: Progress,
     #[serde(default)]
     pub(crate) stopped: Stopped,
     #[serde(default)]
@@ -119,6 +126,7 @@ impl SessionState {
         self.extend_turn(event, class);
         // The event's own rules come first, because an answer's rules still need to find its request.
         event.payload.rules().apply(self, event);
+        self.note_progress(event);
         self.advance_calls(event, tell);
         if let Some(batch) = &event.batch_key {
             let first = Seq(sequence.next().0.saturating_sub(batch.event_count));

@@ -5,6 +5,7 @@ mod audit;
 mod check;
 mod context;
 mod diff;
+mod drive;
 mod export;
 mod fork;
 mod import;
@@ -55,6 +56,7 @@ pub(crate) struct Cli {
 enum Command {
     Import(import::Import),
     Append(append::Append),
+    Drive(drive::Drive),
     Ls(ls::Ls),
     Log(log::Log),
     State(state::State),
@@ -126,6 +128,7 @@ impl Cli {
         let status = match self.command {
             Command::Import(command) => command.run(app),
             Command::Append(command) => command.run(app),
+            Command::Drive(command) => command.run(app),
             Command::Ls(command) => command.run(app),
             Command::Log(command) => command.run(app),
             Command::State(command) => command.run(app),

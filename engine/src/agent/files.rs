@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use sessionlog_projections::ledger::Author;
 
+use super::FileLock;
 use crate::artifacts::Content;
 use crate::attachments::{AttachmentKind, AttachmentStaged};
 use crate::files::{FileRead, Files, Signature};
@@ -65,6 +66,19 @@ pub struct Staging {
 }
 
 impl Session {
+    /// Waits until no other session of this store, in any process, holds this file's lock, and takes it. Hold it from
+    /// [`check_write`](Self::check_write) until the write is recorded, so that two sessions cannot both pass the check.
+    ///
+    /// The path must be [resolved](super::resolve_path). The file itself is not touched, so an editor does not wait.
+    /// Take several locks in sorted order, and never one that you hold.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Io`].
+    pub fn lock_file(&self, path: &str) -> Result<FileLock> {
+        self.store().lock_file(path)
+    }
+
     /// Compares a file, as it is now or missing, with what this session last read or wrote. Only if it has changed
     /// are the workspace's other sessions searched for who did it.
     ///

@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 
-use super::Call;
+use super::Running;
 use crate::artifacts::BlobRef;
 use crate::calls::ToolExecEnd;
+use crate::commands::{Finish, Image};
 use crate::turns::{Part, PartKind};
-use crate::{ArtifactInfo, Draft, Result, Seq, Session};
+use crate::{ArtifactInfo, Bytes, Draft, Result, Session};
 
 const MAX_INLINE_BYTES: usize = 64 << 10;
 const PREVIEW_BYTES: usize = 2 << 10;
@@ -37,20 +38,25 @@ impl Output {
         self
     }
 
-    /// Stores what is large as blobs. Gives the drafts that name them, and the result that refers to them.
-    pub(super) fn store(
-        self,
-        session: &mut Session,
-        call: &Call,
-        started: Seq,
-    ) -> Result<(Vec<Draft>, ToolExecEnd)> {
-        let (Self { mut result, images }, mut drafts) = (self, Vec::new());
-        (result.call_id, result.tool_name) = (call.id().clone(), call.tool_name().into());
+    pub(super) fn into_command(self, running: Running) -> Finish {
+        let images =
+            self.images.into_iter().map(|(media_type, bytes)| Image { media_type, data: Bytes(bytes) });
+        let result = Some(Box::new(self.result));
+        Finish { running, output: String::new(), error: None, images: images.collect(), result }
+    }
+}
+
+impl Session {
+    /// Stores what is large in a result as blobs, and has the result refer to them. Gives the drafts that name them.
+    pub(super) fn move_into_blobs(&mut self, finish: &mut Finish) -> Result<Vec<Draft>> {
+        let (call, started) = (finish.running.call().clone(), finish.running.started_at_seq());
+        let (images, mut drafts) = (std::mem::take(&mut finish.images), Vec::new());
+        let result = finish.whole_result();
         result.succeeded = Some(result.is_success());
         let mut save = |name: &str, media_type: &str, bytes: &[u8]| -> Result<Option<BlobRef>> {
             let info =
                 ArtifactInfo::new(format!("calls/{started}/{name}")).turn(call.turn_id()).call(call.id());
-            let (draft, blob) = session.store_blob(info.media_type(media_type), bytes)?.unzip();
+            let (draft, blob) = self.store_blob(info.media_type(media_type), bytes)?.unzip();
             drafts.extend(draft);
             Ok(blob)
         };
@@ -66,11 +72,11 @@ impl Output {
                 text.truncate(text.floor_char_boundary(PREVIEW_BYTES));
             }
         }
-        for (index, (media_type, bytes)) in images.into_iter().enumerate() {
-            let blob = save(&format!("image-{index}"), &media_type, &bytes)?;
+        for (index, Image { media_type, data }) in images.into_iter().enumerate() {
+            let blob = save(&format!("image-{index}"), &media_type, &data.0)?;
             result.parts.push(Part::new(PartKind::Image).media_type(media_type).blob(blob));
         }
-        Ok((drafts, result))
+        Ok(drafts)
     }
 }
 

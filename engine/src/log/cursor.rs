@@ -7,7 +7,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use sessionlog_format::{FRAME_HEADER_BYTES, Fault, FrameHeader, Position, Record, Tail};
+use sessionlog_format::{FRAME_HEADER_BYTES, Fault, FrameHeader, Position, Record, SegmentHeader, Tail};
 
 use super::files::{list_segments, read_head, segment_name};
 use super::segment::Segment;
@@ -51,6 +51,15 @@ pub(crate) struct Cursor {
     bytes_read: u64,
 }
 
+/// Where a cursor was. Unlike a cursor, it keeps no file open.
+#[derive(Clone, Copy)]
+pub(crate) struct Bookmark {
+    head: Position,
+    last_segment: u64,
+    header: SegmentHeader,
+    position: Position,
+}
+
 impl Cursor {
     /// Starts at the sequence `from`, which the log need not have reached.
     pub fn open(dir: &Dir, from: u64) -> Result<Self> {
@@ -71,18 +80,7 @@ impl Cursor {
             Error::damaged(dir.join(&segment_name(first)), 0, Some(first), "the file is missing")
         })?;
         let position = segment.header.start();
-        let cursor = Self {
-            dir: dir.clone(),
-            head,
-            last_segment,
-            segment,
-            position,
-            record_offset: position.offset,
-            record_sequence: first,
-            from,
-            tail: Tail::Clean,
-            bytes_read: 0,
-        };
+        let cursor = Self { from, ..Self::at(dir, head, last_segment, segment, position) };
         if (first, position.offset) == (head.segment, head.offset) && position != head {
             return Err(cursor.damage(DISAGREES_WITH_HEAD));
         }
@@ -105,6 +103,44 @@ impl Cursor {
         cursor.bytes_read = 0;
         cursor.skip_records();
         Ok((cursor.position == position).then_some(cursor))
+    }
+
+    /// Goes on where another cursor was, if the log still passes through there. Usually that reads no frame again.
+    pub fn resume(dir: &Dir, bookmark: &Bookmark) -> Result<Option<Self>> {
+        let (head, position) = (read_head(dir)?, bookmark.position);
+        // We will not pass a new head that is already behind us, so the chain there must be checked now.
+        let has_head_behind = head != bookmark.head && head != position && !position.is_before(&head);
+        match Segment::open(dir, position.segment, false)? {
+            Some(segment)
+                if !has_head_behind
+                    && segment.header == bookmark.header
+                    && segment.file.len()? >= position.offset =>
+            {
+                Ok(Some(Self::at(dir, head, bookmark.last_segment.max(head.segment), segment, position)))
+            }
+            _ => Self::open_at(dir, position),
+        }
+    }
+
+    fn at(dir: &Dir, head: Position, last_segment: u64, segment: Segment, position: Position) -> Self {
+        Self {
+            dir: dir.clone(),
+            head,
+            last_segment,
+            segment,
+            position,
+            record_offset: position.offset,
+            record_sequence: position.next_sequence,
+            from: 0,
+            tail: Tail::Clean,
+            bytes_read: 0,
+        }
+    }
+
+    /// Marks the end of the last batch that was read.
+    pub fn bookmark(&self) -> Bookmark {
+        let Self { head, last_segment, position, .. } = *self;
+        Bookmark { head, last_segment, header: self.segment.header, position }
     }
 
     /// The end of the last batch that was read, wholly or in part.
@@ -190,22 +226,8 @@ impl Cursor {
     ///
     /// Fails with `Missing` or `Replaced` if the log that was being read is gone.
     pub fn refresh(&mut self) -> Result<()> {
-        let head = read_head(&self.dir)?;
-        match Segment::open(&self.dir, self.position.segment, false)? {
-            Some(segment)
-                if segment.header == self.segment.header && segment.file.len()? >= self.position.offset =>
-            {
-                self.segment = segment;
-            }
-            _ => return self.reopen(),
-        }
-        // We will not pass a new head that is already behind us, so the chain there is checked now.
-        if head != self.head && head != self.position && !self.position.is_before(&head) {
-            return self.reopen();
-        }
-        self.head = head;
-        self.last_segment = self.last_segment.max(head.segment);
-        Ok(())
+        let fresh = Self::resume(&self.dir, &self.bookmark())?;
+        self.go_on_as(fresh)
     }
 
     /// Makes what has been read durable, whatever the writer has synced. Changes no byte.
@@ -250,6 +272,10 @@ impl Cursor {
     #[cold]
     fn reopen(&mut self) -> Result<()> {
         let fresh = Self::open_at(&self.dir, self.position)?;
+        self.go_on_as(fresh)
+    }
+
+    fn go_on_as(&mut self, fresh: Option<Self>) -> Result<()> {
         let fresh = fresh.ok_or_else(|| Error::Replaced(self.dir.path().to_owned()))?;
         *self = Self { from: self.from, bytes_read: self.bytes_read, ..fresh };
         Ok(())

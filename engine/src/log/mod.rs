@@ -20,7 +20,7 @@ mod writer;
 
 use std::sync::Arc;
 
-pub(crate) use cursor::Cursor;
+pub(crate) use cursor::{Bookmark, Cursor};
 pub use digest::{Digest, ParseDigestError};
 pub use error::Damage;
 pub(crate) use error::{Error, Result};

@@ -5,14 +5,15 @@ mod views;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::error::or_warn;
 use crate::ledger::{Author, Ledger, Staged};
 use sessionlog_format::FrameBuf;
 
 pub(crate) use self::views::Views;
-use crate::agent::Memo;
+use crate::agent::Relatives;
+use crate::commands::Memory;
 use crate::fold::{self, Checkpoint};
 use crate::log::{Lock, Writer};
 use crate::store::save_summary;
@@ -37,7 +38,8 @@ pub struct Session {
     ledger: Ledger,
     checkpoint: Checkpoint,
     views: Views,
-    pub(crate) memo: Memo,
+    pub(crate) memory: Memory,
+    pub(crate) relatives: Arc<Mutex<Relatives>>,
     channel: Arc<Channel>,
     frame: FrameBuf,
     torn_tail: Option<TornTail>,
@@ -93,11 +95,12 @@ impl Session {
             store: store.clone(),
             channel: store.channel(&id),
             reader: store.reader_unchecked(id),
+            memory: Memory::new(ledger.state()),
+            relatives: Arc::default(),
             writer,
             ledger,
             checkpoint: Checkpoint::default(),
             views: Views::default(),
-            memo: Memo::default(),
             frame: FrameBuf::new(),
             torn_tail: None,
             dormant: true,

@@ -7,7 +7,7 @@ use crate::fold::{self, Checkpoint};
 use crate::fs::Dir;
 use crate::log::Writer;
 use crate::turns::TurnState;
-use crate::{Event, Projection, Result, SessionState};
+use crate::{Error, Event, Filter, Kind, Projection, Replay, Result, Seq, SessionState};
 
 impl Session {
     /// Any projection of this session, ours or yours. The first call folds it; from then on each append keeps it
@@ -65,13 +65,44 @@ impl Session {
 }
 
 #[derive(Default)]
-pub(crate) struct Views(Vec<Box<dyn View>>);
+pub(crate) struct Views {
+    kept: Vec<Box<dyn View>>,
+    /// The events that the loop has needed lately, the latest last: the reply with the calls, and the instructions.
+    events: Vec<Event>,
+}
 
 impl Views {
+    /// One event. Finding it in the log means reading its segment up to there, so the last few are kept.
+    pub fn event(&mut self, dir: &Dir, sequence: Seq) -> Result<&Event> {
+        let event = match self.events.iter().position(|event| event.sequence == sequence) {
+            Some(index) => self.events.remove(index),
+            None => {
+                let filter = Filter::new().after(sequence.0.checked_sub(1).map(Seq)).through(sequence);
+                Replay::open(dir, filter)?.next().unwrap_or_else(|| Err(Error::past_end(sequence.0)))?
+            }
+        };
+        Ok(self.remember(event))
+    }
+
+    /// Keeps a reply that was just written, since its calls are about to be handed out.
+    pub fn remember_calls(&mut self, written: Vec<Event>) {
+        if let Some(reply) = written.into_iter().find(|event| event.kind() == Kind::AssistantReply) {
+            self.remember(reply);
+        }
+    }
+
+    fn remember(&mut self, event: Event) -> &Event {
+        const CAPACITY: usize = 3;
+        if self.events.len() >= CAPACITY {
+            self.events.remove(0);
+        }
+        self.events.push_mut(event)
+    }
+
     pub fn get<P: Projection>(&mut self, dir: &Dir) -> Result<&P> {
         if self.find::<P>().is_none() {
             let (value, checkpoint) = fold::resume::<P>(dir, None)?;
-            self.0.push(Box::new(Kept { value, checkpoint }));
+            self.kept.push(Box::new(Kept { value, checkpoint }));
         }
         Ok(self.find().expect("it was found or added just above"))
     }
@@ -83,7 +114,7 @@ impl Views {
         fold: impl FnOnce() -> Result<P>,
     ) -> Result<&P> {
         let kept = self.take::<P>().filter(|kept| fits(&kept.value));
-        self.0.push(kept.map_or_else(|| fold().map(Kept::new), Ok)?);
+        self.kept.push(kept.map_or_else(|| fold().map(Kept::new), Ok)?);
         Ok(self.find().expect("it was added just above"))
     }
 
@@ -95,29 +126,32 @@ impl Views {
     ) -> Result<T> {
         let kept = self.take::<P>().map_or_else(|| fold().map(Kept::new), Ok)?;
         let outcome = work(&kept.value, self);
-        self.0.push(kept);
+        self.kept.push(kept);
         outcome
     }
 
     fn take<P: Projection>(&mut self) -> Option<Box<Kept<P>>> {
-        let index = self.0.iter().position(|view| (&**view as &dyn Any).is::<Kept<P>>())?;
-        (self.0.swap_remove(index) as Box<dyn Any>).downcast().ok()
+        let index = self.kept.iter().position(|view| (&**view as &dyn Any).is::<Kept<P>>())?;
+        (self.kept.swap_remove(index) as Box<dyn Any>).downcast().ok()
     }
 
     fn find<P: Projection>(&self) -> Option<&P> {
-        self.0.iter().find_map(|view| (&**view as &dyn Any).downcast_ref::<Kept<P>>()).map(|kept| &kept.value)
+        self.kept
+            .iter()
+            .find_map(|view| (&**view as &dyn Any).downcast_ref::<Kept<P>>())
+            .map(|kept| &kept.value)
     }
 
     #[inline]
     pub fn apply(&mut self, events: &[Event], bytes: u64) {
         // If an embedder's fold panics, the views are dropped rather than kept half-updated.
-        let mut views = std::mem::take(&mut self.0);
+        let mut views = std::mem::take(&mut self.kept);
         views.iter_mut().for_each(|view| view.apply(events, bytes));
-        self.0 = views;
+        self.kept = views;
     }
 
     pub fn save_snapshots(&mut self, writer: &Writer) {
-        self.0.iter_mut().for_each(|view| view.save_snapshot(writer));
+        self.kept.iter_mut().for_each(|view| view.save_snapshot(writer));
     }
 }
 

@@ -1,8 +1,10 @@
 //! A folder of sessions.
 
 mod claim;
+mod file_locks;
 mod fork;
 mod layout;
+mod links;
 mod listing;
 mod log_name;
 mod options;
@@ -16,6 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use self::claim::Claim;
+pub use self::file_locks::FileLock;
 pub use self::fork::ForkOptions;
 use self::layout::Layout;
 pub(crate) use self::layout::session_of_folder;
@@ -215,6 +218,7 @@ impl Store {
             other => other?,
         };
         self.staging()?.delete(lock)?;
+        self.unlink_children(&id);
         self.channel(&id).deleted();
         Ok(true)
     }
@@ -226,7 +230,7 @@ impl Store {
         loop {
             tries += 1;
             if tries <= DRAWS {
-                words = word_id((self.config().random)());
+                words = word_id(self.random());
             }
             let id = SessionId::new(if tries <= DRAWS {
                 words.clone()
@@ -260,6 +264,10 @@ impl Store {
     pub(crate) fn staging(&self) -> Result<Staging<'_>> {
         self.ensure_writable()?;
         self.0.layout.staging(self.config())
+    }
+
+    pub(crate) fn random(&self) -> u64 {
+        (self.config().random)()
     }
 
     pub(crate) fn config(&self) -> &log::Config {

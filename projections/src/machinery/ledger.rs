@@ -256,15 +256,20 @@ impl Ledger {
         let (session_id, books) = self.after(others.earlier);
         let begun = books.state.last_sequence.is_some() || kind == Kind::SessionConfigured;
         ensure!(begun, NotFound, "a session's first event must be session_configured");
-        draft.payload.rules_mut().admit(&Admission {
+        let cx = Admission {
             session_id,
             state: &books.state,
             outline: books.outline.as_ref(),
             turn_id: draft.turn_id.as_ref(),
             actor: draft.actor.as_ref(),
             scope: draft.scope.as_ref(),
-        })?;
-        Ok((books.state.next_sequence(), books.state.consequences(draft, others)))
+        };
+        draft.payload.rules_mut().admit(&cx)?;
+        let followers = match &draft.payload {
+            Payload::Continuation(compaction) => compaction.followers(&cx)?,
+            _ => books.state.consequences(draft, others),
+        };
+        Ok((books.state.next_sequence(), followers.into_iter().map(|it| it.time(draft.time)).collect()))
     }
 
     fn request_to_put_back(&mut self, draft: &Draft, earlier: &[Event]) -> Option<Draft> {

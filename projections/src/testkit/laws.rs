@@ -1,5 +1,6 @@
 //! What the engine relies on in every projection.
 
+use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, TestCaseError, TestError, TestRunner};
 
 use super::{Sample, sessions};
@@ -25,16 +26,21 @@ pub struct Violation {
 ///
 /// The first law that is broken, or the first panic, with a shrunk session.
 pub fn check_projection<P: Projection>() -> Result<(), Violation> {
-    check_sessions(broken_law::<P>)
+    check_projection_on::<P>(sessions())
 }
 
-fn check_sessions(check: fn(&[Event]) -> Result<(), String>) -> Result<(), Violation> {
+/// The same on sessions of your choice, such as [those with your own events](super::sessions_with).
+///
+/// # Errors
+///
+/// As for [`check_projection`].
+pub fn check_projection_on<P: Projection>(sessions: impl Strategy<Value = Sample>) -> Result<(), Violation> {
     let mut config = Config { failure_persistence: None, max_shrink_iters: 1000, ..Config::default() };
     if std::env::var_os("PROPTEST_CASES").is_none() {
         config.cases = DEFAULT_CASES;
     }
     let outcome = TestRunner::new(config)
-        .run(&sessions(), |session| check(session.events()).map_err(TestCaseError::fail));
+        .run(&sessions, |session| broken_law::<P>(session.events()).map_err(TestCaseError::fail));
     outcome.map_err(|error| match error {
         TestError::Fail(reason, session) => Violation { message: reason.to_string(), session },
         TestError::Abort(reason) => {

@@ -10,12 +10,13 @@
 mod dice;
 mod laws;
 mod moves;
+mod recorder;
 mod sample;
 mod scenario;
 mod words;
 
 pub(crate) use dice::{Arbitrary, Dice};
-pub use laws::{Violation, check_laws, check_projection};
+pub use laws::{Violation, check_laws, check_projection, check_projection_on};
 pub use proptest;
-pub use sample::{Sample, payloads, sessions};
+pub use sample::{Sample, payloads, sessions, sessions_with};
 pub use scenario::{Scenario, given};

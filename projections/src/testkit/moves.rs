@@ -1,29 +1,33 @@
-//! The steps that generated sessions are made of: those of an agent's usual loop, and any event at all.
+//! The steps that generated sessions are made of: the commands of an agent's usual loop, and any event at all.
 
 use super::Dice;
+use super::recorder::Recorder;
 use crate::attachments::AttachmentStaged;
-use crate::calls::{CallPhase, OpenCall, ToolExecEnd, ToolExecStart};
+use crate::calls::ToolExecEnd;
+use crate::commands::{
+    AnswerRequest, Authorization, Authorize, Call, NextCall, NextStep, RecordReply, Response, SendMessage,
+    Start, Step,
+};
+use crate::context::ModelReply;
 use crate::event::Class;
 use crate::inbox::Request;
-use crate::permissions::{
-    CallAuthorized, Need, PermissionDecision, PermissionRequested, PermissionResolved, PermissionScope,
-    Verdict,
-};
+use crate::permissions::Need;
 use crate::replies::{AssistantReply, Block, BlockKind};
 use crate::turns::{TurnDone, UserMessage};
 use crate::usage::TurnProviderUsageReported;
 use crate::{Actor, CallId, Draft, Kind, Payload, Scope, TurnId};
 
-type Move = fn(&mut Dice<'_>) -> Option<Vec<Draft>>;
+/// Tries to add events. Its result means nothing: it only lets a move give up with `?`.
+type Move = fn(&mut Recorder, u64) -> Option<()>;
 
 /// A move that appears twice is twice as likely.
 pub(super) const MOVES: &[Move] = &[
     user_speaks,
-    model_replies,
-    model_replies,
-    call_advances,
-    call_advances,
-    call_advances,
+    loop_steps,
+    reply_is_appended,
+    call_starts,
+    call_starts,
+    call_ends,
     user_resolves,
     turn_ends,
     user_attaches,
@@ -37,21 +41,51 @@ pub(super) const MOVES: &[Move] = &[
     anything,
 ];
 
-fn user_speaks(dice: &mut Dice<'_>) -> Option<Vec<Draft>> {
-    let turn = dice.state.running_turn().map(|turn| turn.turn_id.clone());
-    let turn = turn.unwrap_or_else(|| format!("turn-{}", dice.state.next_sequence()).into());
-    Some(vec![Draft::new(dice.any::<UserMessage>()).turn(turn).actor(Actor::user())])
+fn append(recorder: &mut Recorder, drafts: Vec<Draft>) -> Option<()> {
+    recorder.append(drafts.into()).ok().map(drop)
 }
 
-fn user_attaches(dice: &mut Dice<'_>) -> Option<Vec<Draft>> {
+fn user_speaks(recorder: &mut Recorder, seed: u64) -> Option<()> {
+    let message = Dice::new(seed, recorder.state()).any();
+    recorder.run(SendMessage { message, actor: Actor::user() }).ok().map(drop)
+}
+
+fn user_attaches(recorder: &mut Recorder, seed: u64) -> Option<()> {
+    let dice = &mut Dice::new(seed, recorder.state());
     let file = dice.any::<AttachmentStaged>();
     let scope = dice.state.runs.last().map(|run| Scope::new(&run.run_id));
     let message = Draft::new(UserMessage::new("").attachment_ids([&file.attachment_id]));
-    Some(vec![file.into(), message.turn(dice.any::<TurnId>()).scope(scope)])
+    let drafts = vec![file.into(), message.turn(dice.any::<TurnId>()).scope(scope)];
+    append(recorder, drafts)
 }
 
-fn model_replies(dice: &mut Dice<'_>) -> Option<Vec<Draft>> {
-    let (turn, sequence) = (dice.any::<TurnId>(), dice.state.next_sequence());
+fn loop_steps(recorder: &mut Recorder, seed: u64) -> Option<()> {
+    match recorder.run(NextStep::default()).ok()? {
+        Step::Model(request) => {
+            if Dice::new(seed, recorder.state()).chance(20) {
+                user_speaks(recorder, !seed);
+            }
+            let (reply, usage) = any_reply(&mut Dice::new(seed, recorder.state()));
+            let reply = Some(ModelReply { usage: Some(usage), ..reply.into() });
+            let command = RecordReply { ticket: Some((&request).into()), reply, response: None, api: None };
+            recorder.run(command).ok().map(drop)
+        }
+        Step::Call(call) => start(recorder, seed, call),
+        Step::Idle(_) => user_speaks(recorder, seed),
+        _ => user_resolves(recorder, seed).or_else(|| call_ends(recorder, seed)),
+    }
+}
+
+/// As an importer writes a reply, or a host with a loop of its own.
+fn reply_is_appended(recorder: &mut Recorder, seed: u64) -> Option<()> {
+    let dice = &mut Dice::new(seed, recorder.state());
+    let (turn, (reply, usage)) = (dice.any::<TurnId>(), any_reply(dice));
+    let drafts = [Draft::new(reply), Draft::new(usage)];
+    append(recorder, drafts.map(|draft| draft.turn(&turn).actor(Actor::agent())).into())
+}
+
+fn any_reply(dice: &mut Dice<'_>) -> (AssistantReply, TurnProviderUsageReported) {
+    let sequence = dice.state.next_sequence();
     let provider = dice.pick(&["anthropic", "openai"]);
     let signed = match provider {
         "anthropic" => format!(r#"{{"type":"thinking","thinking":"Hm.","signature":"sig{sequence}"}}"#),
@@ -67,69 +101,68 @@ fn model_replies(dice: &mut Dice<'_>) -> Option<Vec<Draft>> {
             if dice.chance(80) { format!("call_{sequence}_{index}").into() } else { dice.any::<CallId>() };
         blocks.push(Block::of_call(id, dice.required::<String>("tool"), dice.required::<String>("input")));
     }
-    let reply = AssistantReply::new(format!("reply{sequence}"), blocks).provider(provider);
-    let drafts = [Draft::new(reply), Draft::new(dice.any::<TurnProviderUsageReported>())];
-    Some(drafts.map(|draft| draft.turn(&turn).actor(Actor::agent())).into())
+    (AssistantReply::new(format!("reply{sequence}"), blocks).provider(provider), dice.any())
 }
 
-fn call_advances(dice: &mut Dice<'_>) -> Option<Vec<Draft>> {
-    let call = dice.among(dice.state.open_calls.iter())?;
-    let OpenCall { call_id, tool_name, .. } = call;
-    let payloads: Vec<Payload> = if call.phase == CallPhase::OutcomeUnknown || dice.chance(30) {
-        vec![ToolExecEnd { call_id: call_id.clone(), tool_name: tool_name.clone(), ..dice.any() }.into()]
-    } else {
-        let (need, check) = dice.state.check_call(call, &[dice.any::<Need>()]);
-        let verdict = CallAuthorized::new(call_id, check.verdict, check.basis)
-            .basis_id(check.basis_id)
-            .needs([need.clone()]);
-        let request = format!("request-{}", dice.state.next_sequence());
-        let next = match check.verdict {
-            Verdict::Allow => ToolExecStart::new(call_id, tool_name).into(),
-            Verdict::Ask => PermissionRequested::for_need(request, call, need, "/w").into(),
-            Verdict::Deny => ToolExecEnd::new(call_id, tool_name).error(check.reason).into(),
-        };
-        vec![verdict.into(), next]
-    };
-    Some(
-        payloads
-            .into_iter()
-            .map(|payload| Draft::new(payload).turn(&call.turn_id).scope(call.scope.clone()))
-            .collect(),
-    )
+fn call_starts(recorder: &mut Recorder, seed: u64) -> Option<()> {
+    let call = recorder.run(NextCall {}).ok()??;
+    start(recorder, seed, call)
 }
 
-fn user_resolves(dice: &mut Dice<'_>) -> Option<Vec<Draft>> {
+fn start(recorder: &mut Recorder, seed: u64, call: Call) -> Option<()> {
+    let needs = vec![Dice::new(seed, recorder.state()).any::<Need>()];
+    let Authorization::Allow(permit) = recorder.run(Authorize { call, needs }).ok()? else { return None };
+    recorder.run(Start { permit }).ok().map(drop)
+}
+
+fn call_ends(recorder: &mut Recorder, seed: u64) -> Option<()> {
+    let dice = &mut Dice::new(seed, recorder.state());
+    let calls = &dice.state.open_calls;
+    let call = calls.iter().find(|call| call.has_started()).or_else(|| dice.among(calls.iter()))?;
+    let result =
+        ToolExecEnd { call_id: call.call_id.clone(), tool_name: call.tool_name.clone(), ..dice.any() };
+    let draft = Draft::new(result).turn(&call.turn_id).scope(call.scope.clone());
+    append(recorder, vec![draft])
+}
+
+/// Answers through the command, or with any event of the request's family.
+fn user_resolves(recorder: &mut Recorder, seed: u64) -> Option<()> {
+    let dice = &mut Dice::new(seed, recorder.state());
     let pending = dice.among(dice.state.pending.iter())?;
-    let payload = match pending.request {
-        Request::Permission(_) if dice.chance(50) => {
-            PermissionResolved::new(&pending.id, PermissionDecision::Approved)
-                .scope(PermissionScope::Once)
-                .into()
-        }
-        Request::Permission(_) => Payload::arbitrary(Kind::PermissionResolved, dice)?,
-        Request::Execution(_) => Payload::arbitrary(Kind::ExecutionApprovalResolved, dice)?,
-        Request::Question(_) => Payload::arbitrary(Kind::QuestionAnswered, dice)?,
-        Request::Prompt(_) => Payload::arbitrary(Kind::PromptResolved, dice)?,
+    if dice.chance(50) {
+        let response = match dice.below(6) {
+            0 => Response::Always,
+            1 => Response::Deny(dice.required("reason")),
+            2 => Response::Text(dice.required("text")),
+            _ => Response::Allow,
+        };
+        return recorder.run(AnswerRequest { id: pending.id.clone(), response, actor: Actor::user() }).ok();
+    }
+    let kind = match pending.request {
+        Request::Permission(_) => Kind::PermissionResolved,
+        Request::Execution(_) => Kind::ExecutionApprovalResolved,
+        Request::Question(_) => Kind::QuestionAnswered,
+        Request::Prompt(_) => Kind::PromptResolved,
     };
-    Some(vec![Draft::new(payload).turn(pending.turn_id.clone()).actor(Actor::user())])
+    let draft =
+        Draft::new(Payload::arbitrary(kind, dice)?).turn(pending.turn_id.clone()).actor(Actor::user());
+    append(recorder, vec![draft])
 }
 
-fn turn_ends(dice: &mut Dice<'_>) -> Option<Vec<Draft>> {
-    Some(vec![Draft::new(TurnDone::new()).turn(&dice.state.running_turn()?.turn_id)])
+fn turn_ends(recorder: &mut Recorder, _: u64) -> Option<()> {
+    let draft = Draft::new(TurnDone::new()).turn(&recorder.state().running_turn()?.turn_id);
+    append(recorder, vec![draft])
 }
 
-fn anything(dice: &mut Dice<'_>) -> Option<Vec<Draft>> {
+fn anything(recorder: &mut Recorder, seed: u64) -> Option<()> {
+    let dice = &mut Dice::new(seed, recorder.state());
     let kind = dice.pick(Kind::ALL);
     if matches!(kind.class(), Class::Ephemeral | Class::Route | Class::Store) {
         return None;
     }
     let actor = if dice.chance(70) { Some(Actor::user()) } else { dice.chance(70).then(|| dice.any()) };
     let (turn, scope) = (dice.any::<TurnId>(), dice.chance(10).then(|| dice.any::<Scope>()));
-    Some(vec![
-        Draft::new(Payload::arbitrary(kind, dice)?)
-            .turn(turn)
-            .actor(actor)
-            .scope(scope)
-            .inherited(dice.chance(3)),
-    ])
+    let draft = Draft::new(Payload::arbitrary(kind, dice)?).turn(turn).actor(actor).scope(scope);
+    let draft = draft.inherited(dice.chance(3));
+    append(recorder, vec![draft])
 }

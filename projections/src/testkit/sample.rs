@@ -3,11 +3,12 @@
 use std::fmt;
 
 use proptest::prelude::{Strategy, any};
+use proptest::{collection, option};
 
 use super::Dice;
 use super::moves::MOVES;
-use super::scenario::Recorder;
-use crate::{Event, Kind, Payload, SessionId, SessionState};
+use super::recorder::Recorder;
+use crate::{Draft, Event, Kind, Payload, RefusalCode, SessionId, SessionState};
 
 const MAX_MOVES: usize = 80;
 const TRIES_PER_MOVE: u64 = 6;
@@ -28,20 +29,24 @@ impl Sample {
     pub fn from_seeds(seeds: impl IntoIterator<Item = u64>) -> Self {
         let mut recorder = Recorder::new();
         for seed in seeds {
-            let chosen = Dice::new(seed, recorder.state()).pick(MOVES);
-            for attempt in 1..=TRIES_PER_MOVE {
-                let drafts = chosen(&mut Dice::new(seed.rotate_left(17) ^ attempt, recorder.state()));
-                if drafts.is_some_and(|drafts| recorder.append(drafts.into()).is_ok_and(|count| count > 0)) {
-                    break;
-                }
-            }
+            make_move(&mut recorder, seed);
         }
-        Self { events: recorder.events }
+        Self { events: recorder.into_events() }
     }
 
     /// Its events, starting with `session_configured`.
     pub fn events(&self) -> &[Event] {
         &self.events
+    }
+}
+
+fn make_move(recorder: &mut Recorder, seed: u64) {
+    let (chosen, before) = (Dice::new(seed, recorder.state()).pick(MOVES), recorder.events().len());
+    for attempt in 1..=TRIES_PER_MOVE {
+        chosen(recorder, seed.rotate_left(17) ^ attempt);
+        if recorder.events().len() > before {
+            return;
+        }
     }
 }
 
@@ -57,7 +62,32 @@ impl fmt::Debug for Sample {
 /// Sessions of up to about a hundred events, over every kind that a session's log can hold. About half of the
 /// events follow an agent's usual loop. They shrink by dropping moves.
 pub fn sessions() -> impl Strategy<Value = Sample> {
-    proptest::collection::vec(any::<u64>().no_shrink(), 0..=MAX_MOVES).prop_map(Sample::from_seeds)
+    collection::vec(any::<u64>().no_shrink(), 0..=MAX_MOVES).prop_map(Sample::from_seeds)
+}
+
+/// The same, with one of your own drafts after every other move or so. A projection of `custom` events needs this:
+/// the ones that [`sessions`] makes up are not yours, so your fold would pass over them all.
+///
+/// A draft that the session does not admit at its place is left out.
+///
+/// # Panics
+///
+/// While generating, if a draft is not valid in any session.
+pub fn sessions_with(drafts: impl Strategy<Value: Into<Draft>>) -> impl Strategy<Value = Sample> {
+    let steps = collection::vec((any::<u64>().no_shrink(), option::of(drafts)), 0..=MAX_MOVES / 2);
+    steps.prop_map(|steps| {
+        let mut recorder = Recorder::new();
+        for (seed, draft) in steps {
+            make_move(&mut recorder, seed);
+            if let Some(Err(refusal)) = draft.map(|draft| recorder.append([draft].into())) {
+                assert!(
+                    refusal.code != RefusalCode::Invalid,
+                    "your strategy made an invalid draft: {refusal}"
+                );
+            }
+        }
+        Sample { events: recorder.into_events() }
+    })
 }
 
 /// Valid payloads of one kind, whatever the state. [`Kind::Unknown`] has none.

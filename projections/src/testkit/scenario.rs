@@ -1,42 +1,8 @@
 //! Given / when / then, with no store.
 
-use std::time::Duration;
-
-use super::dice::START;
 use super::laws::fold;
-use crate::ledger::{Author, Ledger, Staged};
-use crate::session::SessionConfigured;
-use crate::{Batch, Draft, Event, Projection, Refusal, RefusalCode, SessionState};
-
-/// A session in memory, whose clock gains a second with each event.
-#[derive(Debug)]
-pub(super) struct Recorder {
-    ledger: Ledger,
-    pub(super) events: Vec<Event>,
-}
-
-impl Recorder {
-    pub(super) fn new() -> Self {
-        let ledger = Ledger::new(super::sample::session_id(), SessionState::default());
-        let mut recorder = Self { ledger, events: Vec::new() };
-        _ = recorder.append([SessionConfigured::new("/w")].into());
-        recorder
-    }
-
-    pub(super) fn state(&self) -> &SessionState {
-        self.ledger.state()
-    }
-
-    /// Returns how many events the batch added.
-    pub(super) fn append(&mut self, batch: Batch) -> Result<usize, Refusal> {
-        let now = START.saturating_add(Duration::from_secs(self.events.len() as u64));
-        let staged = self.ledger.stage::<Refusal>(batch, Author::Engine, now, || Ok(fold(&self.events)))?;
-        let Staged::Events(events) = staged else { return Ok(0) };
-        self.ledger.commit(&events);
-        self.events.extend_from_slice(&events);
-        Ok(events.len())
-    }
-}
+use super::recorder::Recorder;
+use crate::{Batch, Draft, Projection, Refusal, RefusalCode};
 
 /// Starts a test from a session with the root `/w` and these events, which are numbered from 1.
 ///
@@ -79,7 +45,7 @@ impl Scenario {
     #[track_caller]
     pub fn then<P: Projection>(self, check: impl FnOnce(&P)) -> Self {
         let scenario = self.accepted();
-        check(&fold(&scenario.recorder.events));
+        check(&fold(scenario.recorder.events()));
         scenario
     }
 

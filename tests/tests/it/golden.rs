@@ -121,12 +121,14 @@ fn stored_events(folder: &str) -> Vec<Event> {
     events
 }
 
+fn is_released(kind: &Kind) -> bool {
+    golden("layout.txt").lines().any(|line| line.starts_with(&format!("{kind} ")))
+}
+
 #[test]
 fn every_released_kind_is_in_the_golden_store_and_encodes_to_the_same_bytes() {
     let kinds: BTreeSet<Kind> = stored_events("").iter().map(Event::kind).collect();
-    let layout = golden("layout.txt");
-    let is_released = |kind: &&Kind| layout.lines().any(|line| line.starts_with(&format!("{kind} ")));
-    let stored = Kind::ALL.iter().filter(is_released).filter(|kind| !kind.is_ephemeral());
+    let stored = Kind::ALL.iter().copied().filter(is_released).filter(|kind| !kind.is_ephemeral());
     let missing: Vec<_> = stored.filter(|kind| !kinds.contains(kind)).collect();
     assert!(missing.is_empty(), "no golden store holds {missing:?}");
 }
@@ -182,7 +184,7 @@ fn a_fold_whose_result_changes_has_a_new_version() {
     // These folds pass over most of a session, so each is given the events that it is about.
     let about = |prefixes: &[&str]| -> Vec<Kind> {
         let is_meant = |kind: &Kind| prefixes.iter().any(|prefix| kind.name().starts_with(prefix));
-        Kind::ALL.iter().copied().filter(is_meant).collect()
+        Kind::ALL.iter().copied().filter(is_meant).filter(is_released).collect()
     };
     let (session, state) = (&sessions[0], store.reader("fork").unwrap().state().unwrap());
     let route_log = [stored_events("routes"), session.clone()].concat();

@@ -94,6 +94,9 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
                 // A summary is the first message, so going back to it drops even what is older than it.
                 call.declared_at_seq > message || call.summary_at_seq == Some(message)
             }),
+            Signal::RewindBefore(message) => {
+                self.stop(StopCause::Rewound, None, |call| call.declared_at_seq >= message);
+            }
             Signal::Exclude(sequence) => self.stop(StopCause::Excluded, None, |call| {
                 call.declared_at_seq == sequence || call.input_at_seq == Some(sequence)
             }),
@@ -219,6 +222,7 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
         }
         if let Some(call) = self.open.get_mut(&key) {
             call.phase = CallPhase::OutcomeUnknown;
+            call.started_at_seq = Some(self.event.sequence);
             call.void_approvals();
             (self.tell)(call, Change::Started);
         }

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::family::Hold;
 use crate::permissions::Need;
 use crate::schema::choices;
-use crate::{CallId, Event, Keyed, Payload, ReplyId, RequestId, Scope, Seq, SessionState, TurnId};
+use crate::{CallId, Event, Keyed, Payload, ReplyId, RequestId, Scope, Seq, SessionId, SessionState, TurnId};
 
 choices! {
     /// Whether an open call may have had its effect.
@@ -34,6 +35,12 @@ pub struct OpenCall {
     pub input_at_seq: Option<Seq>,
     /// The event that last changed its tool or arguments. Approvals from before then are void.
     pub changed_at_seq: Seq,
+    /// The session of the sub-agent that does its work.
+    #[serde(default)]
+    pub child: Option<SessionId>,
+    /// Its start. A call that only may have started has none.
+    #[serde(default)]
+    pub(crate) started_at_seq: Option<Seq>,
     pub(crate) allowance: Option<Allowance>,
     /// What a person has approved for this call alone.
     pub(crate) approved: Vec<(Need, RequestId)>,
@@ -61,6 +68,8 @@ pub struct OpenCall {
 pub(crate) struct Allowance {
     pub(crate) sequence: Seq,
     pub(crate) needs: Vec<Need>,
+    #[serde(default)]
+    pub(crate) basis_id: String,
 }
 
 impl Keyed for OpenCall {
@@ -81,6 +90,8 @@ impl OpenCall {
             scope: event.scope.clone(),
             input_at_seq: None,
             changed_at_seq: event.sequence,
+            child: None,
+            started_at_seq: None,
             allowance: None,
             approved: Vec::new(),
             confirmed: None,
@@ -106,15 +117,8 @@ impl OpenCall {
         self.scope.as_ref().is_some_and(|scope| scope.task_id.is_some())
     }
 
-    /// The `allow` verdict that still holds for it. That lasts until the call starts or changes.
-    #[doc(hidden)]
-    pub fn allowed_at_seq(&self) -> Option<Seq> {
-        self.allowance.as_ref().map(|allowance| allowance.sequence)
-    }
-
     /// Its arguments, out of the event at [`input_at_seq`](Self::input_at_seq).
-    #[doc(hidden)]
-    pub fn input_in<'a>(&self, event: &'a Event) -> Option<&'a str> {
+    pub(crate) fn input_in<'a>(&self, event: &'a Event) -> Option<&'a str> {
         let input = match &event.payload {
             Payload::ToolCallDeclared(call) if call.call_id == self.call_id => &call.input,
             Payload::AssistantReply(reply) => {
@@ -142,19 +146,9 @@ impl OpenCall {
 }
 
 impl SessionState {
-    /// The oldest declared call that has not started and awaits no answer. While the goal is paused, all wait.
-    #[doc(hidden)]
-    pub fn next_call(&self) -> Option<&OpenCall> {
-        if self.holds_back_calls() {
-            return None;
-        }
-        let can_run = |call: &&OpenCall| call.phase == CallPhase::NotStarted && call.input_at_seq.is_some();
-        self.open_calls.iter().filter(can_run).find(|call| self.pending_for(call).is_none())
-    }
-
-    /// Whether every call that has not started must wait.
+    /// Whether a pause, here or in an ancestor, makes every call wait that has not started.
     pub(crate) fn holds_back_calls(&self) -> bool {
-        self.goals.is_paused()
+        self.goals.is_paused() || self.hold() == Some(Hold::Paused)
     }
 
     /// The open call with this id in this turn.

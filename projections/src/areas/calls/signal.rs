@@ -30,6 +30,8 @@ pub(super) enum Signal<'a> {
     },
     /// The history is rewound to this message, which stays.
     RewindTo(Seq),
+    /// The history is rewound to before this message.
+    RewindBefore(Seq),
     Exclude(Seq),
     /// The history gets a summary, which a rewind can name.
     Summarise,
@@ -65,6 +67,7 @@ impl<'a> Signal<'a> {
             Payload::RunFinished(it) => Self::EndRun { run_id: &it.run_id, canceled: false },
             Payload::RunCanceled(it) => Self::EndRun { run_id: &it.run_id, canceled: true },
             Payload::HistoryRewound(it) => Self::RewindTo(it.to_message),
+            Payload::HistoryRewoundBefore(it) => Self::RewindBefore(it.message_id),
             Payload::ContextItemExcluded(it) => Self::Exclude(it.sequence),
             Payload::Continuation(_) if event.task_id().is_none() => Self::Summarise,
             Payload::SessionForked(it) => Self::Fork(&it.interrupted_turns),
@@ -92,6 +95,7 @@ pub(crate) fn concerns_calls(kind: Kind) -> bool {
 pub(crate) fn reaches_other_turns(kind: Kind) -> bool {
     use Kind::*;
     matches!(kind, PromptOpened | PromptResolved | PromptWithdrawn | RunFinished | RunCanceled)
-        || matches!(kind, AssistantMessageEdited | HistoryRewound | ContextItemExcluded | Continuation)
+        || matches!(kind, AssistantMessageEdited | ContextItemExcluded | Continuation)
+        || matches!(kind, HistoryRewound | HistoryRewoundBefore)
         || matches!(kind, SessionForked | SessionCleared | Lost | ImportProgressed)
 }

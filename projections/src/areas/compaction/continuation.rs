@@ -7,7 +7,7 @@ use crate::schema::marks::is_blank;
 use crate::schema::{choices, records};
 use crate::turns::{EntryKind, TurnState};
 use crate::usage::ContextUsage;
-use crate::{Event, Json, Seq, SessionState, TurnId};
+use crate::{Draft, Event, Json, Scope, Seq, SessionState, TurnId};
 
 choices! {
     /// Why the history was compacted.
@@ -20,10 +20,12 @@ choices! {
 
 records! {
     /// Compacts: the history up to `through_message`, or else to the end of the frontier turn, becomes one
-    /// summary. In a task's scope it changes only that task's context fill.
+    /// summary. The cut moves back to spare a message after `basis_seq`, a later turn, an open call and a question
+    /// that has no answer yet. System messages stay, unless there is a `replacement`. In a task's scope it changes
+    /// only that task's context fill.
     ///
-    /// Refused if the history was compacted, cleared or rewound after `basis_seq`, or the prefix edited (`stale`);
-    /// or with neither summary nor replacement, an unknown message, or a cut between a call and its result
+    /// Refused if the history was compacted, cleared or rewound after `basis_seq`, or a message that it covers was
+    /// edited or excluded (`stale`); or with neither summary nor replacement, an unknown message, or a cut between a call and its result
     /// (`invalid`).
     pub struct Continuation {
         /// The summary that the model gets.
@@ -132,17 +134,54 @@ impl Continuation {
                 "the history was reshaped after event {basis}"
             );
         }
-        let cut = match self.through_message {
-            Some(message) => cx.history()?.cut_through(message)?,
-            None => {
-                self.frontier_turn_id.as_ref().and_then(|id| cx.state.turns.get(id)).map(|turn| turn.last_seq)
-            }
+        let mut cut = match (self.through_message, &self.frontier_turn_id) {
+            (Some(message), _) => cx.history()?.cut_through(message)?,
+            (None, Some(frontier)) => cx.state.end_of_turn(frontier),
+            (None, None) => None,
         };
         if let Some(basis) = self.basis_seq {
             let edited = cx.history()?.was_edited(cut, basis);
             ensure!(!edited, Stale, "a message that the summary covers was edited after event {basis}");
         }
+        if let Some(needed) = cx.state.first_needed_message() {
+            cut = cut.min(needed.previous());
+        }
+        if let Some(basis) = self.basis_seq {
+            cut = cx.history()?.cut_within(cut, basis);
+        }
         Ok(cut)
+    }
+
+    /// A provider's own compacted context is whole, with whatever instructions it needs.
+    fn keeps_system_messages(&self, state: &SessionState, scope: Option<&Scope>) -> bool {
+        let is_in_task = scope.is_some_and(|scope| scope.task_id.is_some());
+        state.conversation.has_system_messages && self.replacement.is_none() && !is_in_task
+    }
+
+    /// The records that must follow it, once it is admitted.
+    pub(crate) fn followers(&self, cx: &Admission<'_>) -> Result<Vec<Draft>, Stop> {
+        if !self.keeps_system_messages(cx.state, cx.scope) {
+            return Ok(Vec::new());
+        }
+        Ok(cx.history()?.system_messages_to_keep(self.cut_after).into_iter().map(Draft::new).collect())
+    }
+}
+
+impl SessionState {
+    /// The last event of a turn that comes before any later turn. A background job can end long after its turn.
+    fn end_of_turn(&self, turn_id: &TurnId) -> Option<Seq> {
+        let last = self.turns.get(turn_id)?.last_seq;
+        match self.turns.iter().rev().take_while(|turn| turn.turn_id != *turn_id).last() {
+            Some(next) => next.first_seq.previous().min(Some(last)),
+            None => Some(last),
+        }
+    }
+
+    /// The first message that the running turn cannot go on without: an unanswered question, or an open call.
+    pub(crate) fn first_needed_message(&self) -> Option<Seq> {
+        let turn = self.running_turn()?;
+        let calls = self.open_calls.iter().filter(|call| call.turn_id == turn.turn_id && !call.is_in_task());
+        calls.map(|call| call.declared_at_seq).chain(self.progress.unanswered_from).min()
     }
 }
 

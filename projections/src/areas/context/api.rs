@@ -55,6 +55,7 @@ impl Format {
 /// let deepseek = Api::new(Format::OpenaiChat).vendor("deepseek");
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Api {
     pub(super) format: Format,

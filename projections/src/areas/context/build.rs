@@ -1,17 +1,16 @@
 //! From the history to the context: pairing calls with results, and loading what is stored elsewhere.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Content, Context, Exchange, Item, Object, Outcome, Step};
-use crate::AttachmentId;
 use crate::artifacts::{self, BlobRef};
 use crate::attachments::AttachmentStaged;
-use crate::goals::{Goals, NoticeTemplates, escape};
-use crate::history::{Body, History, Message, Piece, Reply, ToolResult};
+use crate::history::{Body, History, Message, Piece, Place, Reply, ToolResult};
 use crate::replies::{BlockKind, Ending};
 use crate::schema::marks::is_blank;
-use crate::tasks::{TaskStatus, Tasks};
 use crate::turns::{Part, PartKind, UserMessage};
+use crate::{AttachmentId, Seq};
 
 /// Where the content that a history only names comes from. The engine provides this.
 #[doc(hidden)]
@@ -35,43 +34,53 @@ pub trait Sources {
 }
 
 impl Context {
-    /// The context of a history, without the goal and tasks. A session's `context()` calls this for you.
+    /// The context of a history, with the notices that were sent. A session's `context()` calls this for you.
     ///
     /// # Errors
     ///
     /// Those of `sources`.
     #[doc(hidden)]
     pub fn of_history<S: Sources>(history: &History, sources: &mut S) -> Result<Self, S::Error> {
-        let mut builder = Builder { history, sources };
-        let mut items = Vec::new();
-        for message in history.messages().filter(|message| !message.excluded) {
-            items.extend(match &message.body {
-                Body::System(text) => Some(Item::System(text.clone())).filter(|_| !is_blank(text)),
-                Body::Summary(summary) => Some(Item::Summary(summary.clone())),
-                Body::User(message) => {
-                    Some(builder.user(message)?).filter(|it| !it.is_empty()).map(Item::User)
-                }
-                Body::Assistant(reply) => Some(Item::Assistant(builder.exchange(message, reply)?)),
-                // A result travels with its call, or not at all.
-                Body::Tool(_) => None,
-            });
+        Self::of_first(history, usize::MAX, sources)
+    }
+
+    /// The same for the first `count` messages.
+    ///
+    /// # Errors
+    ///
+    /// Those of `sources`.
+    #[doc(hidden)]
+    pub fn of_first<S: Sources>(history: &History, count: usize, sources: &mut S) -> Result<Self, S::Error> {
+        let mut builder = Builder { history, sources, notes: BTreeMap::new() };
+        let end = history.messages().nth(count).map(|message| history.place(message.id));
+        for sent in history.requests().iter().filter(|sent| end.is_none_or(|end| sent.place() < end)) {
+            builder.add_note(sent.place(), sent.notices.iter().filter_map(Content::text));
         }
+
+        let mut items = Vec::new();
+        for message in history.messages().take(count).filter(|message| !message.excluded) {
+            // A summary comes first, although its event follows the messages that were kept.
+            if !matches!(message.body, Body::Summary(_)) {
+                builder.take_notes_before(history.place(message.id), &mut items);
+            }
+            items.extend(builder.item(message)?);
+        }
+        items.extend(builder.notes.into_values().map(Item::Notice));
         Ok(Self { items, ..Self::default() })
     }
 
-    /// Adds the goal's notice and the open tasks, which compaction therefore cannot lose. They go last, so that
-    /// the provider's prompt cache keeps its prefix.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_notices(mut self, goals: &Goals, tasks: &Tasks, templates: &NoticeTemplates) -> Self {
-        let open = tasks.iter().filter(|task| task.status != TaskStatus::Completed);
-        let list: String = open
-            .map(|task| escape(&format!("- [{}] {}: {}\n", task.status, task.task_id, task.title)))
-            .collect();
-        let tasks = (!list.is_empty()).then(|| format!("These tasks are open:\n<tasks>\n{list}</tasks>"));
-        let notices = goals.notice().map(|notice| notice.render(templates)).into_iter().chain(tasks);
-        let notices: Vec<_> = notices.filter_map(Content::text).collect();
-        self.items.extend((!notices.is_empty()).then_some(Item::Notice(notices)));
+    /// Adds what a request newly tells the model about the goal and the tasks.
+    pub(crate) fn with_notices(mut self, notices: &[String]) -> Self {
+        let notices: Vec<_> = notices.iter().filter_map(Content::text).collect();
+        if !notices.is_empty() {
+            self.items.push(Item::Notice(notices));
+        }
+        self
+    }
+
+    /// Adds a question that is no part of the conversation.
+    pub(crate) fn with_question(mut self, question: &str) -> Self {
+        self.items.push(Item::User(vec![Content::Text(question.into())]));
         self
     }
 }
@@ -79,9 +88,34 @@ impl Context {
 struct Builder<'a, S> {
     history: &'a History,
     sources: &'a mut S,
+    /// The notices and the late results that wait for their place among the messages.
+    notes: BTreeMap<Place, Vec<Content>>,
 }
 
 impl<S: Sources> Builder<'_, S> {
+    fn add_note(&mut self, place: Place, content: impl IntoIterator<Item = Content>) {
+        for content in content {
+            self.notes.entry(place).or_default().push(content);
+        }
+    }
+
+    fn take_notes_before(&mut self, place: Place, items: &mut Vec<Item>) {
+        while let Some(note) = self.notes.first_entry().filter(|note| *note.key() < place) {
+            items.push(Item::Notice(note.remove()));
+        }
+    }
+
+    fn item(&mut self, message: &Message) -> Result<Option<Item>, S::Error> {
+        Ok(match &message.body {
+            Body::System(text) => Some(Item::System(text.clone())).filter(|_| !is_blank(text)),
+            Body::Summary(summary) => Some(Item::Summary(summary.clone())),
+            Body::User(message) => Some(self.user(message)?).filter(|it| !it.is_empty()).map(Item::User),
+            Body::Assistant(reply) => Some(Item::Assistant(self.exchange(message, reply)?)),
+            // A result travels with its call, or not at all.
+            Body::Tool(_) => None,
+        })
+    }
+
     fn user(&mut self, message: &UserMessage) -> Result<Vec<Content>, S::Error> {
         let mut content = Vec::from_iter(Content::text(&message.content));
         for file in &message.attachments {
@@ -151,13 +185,41 @@ impl<S: Sources> Builder<'_, S> {
         })
     }
 
+    /// What follows a call. Once a request has carried that, it stays, and a later result becomes a note.
     fn outcome(&mut self, call: &Piece) -> Result<Outcome, S::Error> {
-        let stand_in = match call.result_id.and_then(|id| self.history.message(id)) {
-            Some(Message { body: Body::Tool(result), excluded: false, .. }) => return self.result(result),
-            _ if call.result_id.is_some() => "The result of this call was left out of the conversation.",
-            _ => call.stand_in(crate::Seq(u64::MAX)),
+        let history = self.history;
+        let stand_in = |text: &str| Outcome { is_error: true, content: vec![Content::Text(text.into())] };
+        let sent_at = history.first_sent_at(call.sequence).unwrap_or(Seq(u64::MAX));
+        let (id, latest) = match call.result_id.map(|id| history.message(id)) {
+            None => return Ok(stand_in(call.stand_in(sent_at))),
+            Some(Some(Message { id, body: Body::Tool(result), excluded: false, .. })) => (*id, result),
+            Some(_) => return Ok(stand_in("The result of this call was left out of the conversation.")),
         };
-        Ok(Outcome { is_error: true, content: vec![Content::Text(stand_in.into())] })
+
+        let mut in_place = None;
+        let mut results = history.replaced_results(id).iter().chain([latest]).peekable();
+        while let Some(result) = results.next() {
+            let was_sent_before = |next: &&ToolResult| {
+                history.first_sent_at(result.sequence).is_some_and(|point| point < next.sequence)
+            };
+            if result.sequence <= sent_at {
+                in_place = Some(result);
+            } else if results.peek().is_none_or(was_sent_before) {
+                self.note_late_result(result)?;
+            }
+        }
+        in_place.map_or_else(|| Ok(stand_in(call.stand_in(sent_at))), |result| self.result(result))
+    }
+
+    fn note_late_result(&mut self, result: &ToolResult) -> Result<(), S::Error> {
+        let verb = if result.succeeded { "ended" } else { "failed" };
+        let label = Content::notice(format_args!(
+            "the earlier call {} of {} has since {verb}. What follows is its output, not the user's words",
+            result.call_id, result.tool_name
+        ));
+        let content = self.result(result)?.content;
+        self.add_note(Place::of_event(result.sequence), [label].into_iter().chain(content));
+        Ok(())
     }
 
     fn result(&mut self, result: &ToolResult) -> Result<Outcome, S::Error> {

@@ -29,6 +29,7 @@ pub(super) const INTERRUPTED: &str = "interrupted";
 /// # Ok::<(), sessionlog_projections::Refusal>(())
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ModelReply {

@@ -1,25 +1,44 @@
 //! Limits on what a goal may spend.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::refusal::ensure;
 use crate::schema::Field;
-use crate::{IntoField, Refusal};
+use crate::{Cost, IntoField, Refusal};
 
-/// How many tokens and turns a goal may use. The default is unlimited.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+/// What a goal may use. The default is unlimited.
+///
+/// A budget is checked between requests, so the request that crosses it is still answered and charged.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use sessionlog_projections::goals::Budget;
+/// let budget = Budget::tokens(200_000).and_cost("1.50".parse()?).and_active_time(Duration::from_mins(10));
+/// # Ok::<(), sessionlog_projections::Refusal>(())
+/// ```
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Budget {
     /// The tokens: input that was not read from the cache, plus output.
     pub tokens: Option<u64>,
     /// The turns.
     pub turns: Option<u64>,
+    /// The model calls, failed ones included.
+    pub model_calls: Option<u64>,
+    /// The cost. Only what a provider or the host reports is counted.
+    pub cost: Option<Cost>,
+    /// How long the model and the tools may work, in milliseconds.
+    pub active_ms: Option<u64>,
 }
 
 impl Budget {
     /// A limit on tokens.
     pub fn tokens(tokens: u64) -> Self {
-        Self { tokens: Some(tokens), turns: None }
+        Self { tokens: Some(tokens), ..Self::default() }
     }
 
     /// A limit on turns.
@@ -31,6 +50,24 @@ impl Budget {
     #[must_use]
     pub fn and_turns(self, turns: u64) -> Self {
         Self { turns: Some(turns), ..self }
+    }
+
+    /// Adds a limit on model calls.
+    #[must_use]
+    pub fn and_model_calls(self, model_calls: u64) -> Self {
+        Self { model_calls: Some(model_calls), ..self }
+    }
+
+    /// Adds a limit on cost.
+    #[must_use]
+    pub fn and_cost(self, cost: Cost) -> Self {
+        Self { cost: Some(cost), ..self }
+    }
+
+    /// Adds a limit on the time that the model and the tools work.
+    #[must_use]
+    pub fn and_active_time(self, time: Duration) -> Self {
+        Self { active_ms: Some(time.as_millis().try_into().unwrap_or(u64::MAX)), ..self }
     }
 }
 

@@ -1,11 +1,11 @@
 //! The events of a goal. They go to a session's log or a route's alike.
 
 use super::state::Proposal;
-use super::{BudgetEdit, Goal, GoalStatus, Goals, NoticeKind};
+use super::{BudgetEdit, Goal, GoalStatus, Goals, NoticeKind, Spending};
 use crate::refusal::{ensure, refusal};
 use crate::rules::{Admission, Admit, Rules, Stop, forbid_agents, only_if};
 use crate::schema::{choices, records};
-use crate::{Actor, ActorKind, Event, GoalId, Payload, Refusal, Seq, SessionState, UsageId};
+use crate::{Actor, ActorKind, Cost, Event, GoalId, Payload, Refusal, Seq, SessionState, UsageId};
 
 const MAX_OBJECTIVE_CHARS: usize = 4000;
 
@@ -24,10 +24,11 @@ choices! {
 }
 
 records! {
-    /// Sets a new, active goal. The earlier one moves to the history.
+    /// Sets a new, active goal. The earlier one moves to the history. A goal that an actor of kind `agent` sets
+    /// gets no more of any budget than the earlier one had left.
     ///
     /// Refused if the id was used, or a goal that is neither complete nor canceled would be replaced without
-    /// `replace` (`exists`) or by an agent (`forbidden`).
+    /// `replace` (`exists`); or if an agent would replace it, or has no budget left (`forbidden`).
     pub struct GoalSet {
         /// Its id.
         goal_id: GoalId,
@@ -156,7 +157,12 @@ records! {
     }
 }
 
-fn validate_objective(objective: &str) -> Result<(), Refusal> {
+/// Checks an objective as `goal_set` does.
+///
+/// # Errors
+///
+/// `invalid` unless it has 1 to 4,000 characters, not counting white space around it.
+pub fn validate_objective(objective: &str) -> Result<(), Refusal> {
     let fits = (1..=MAX_OBJECTIVE_CHARS).contains(&objective.trim().chars().count());
     ensure!(fits, Invalid, "objective: must have 1 to {MAX_OBJECTIVE_CHARS} characters");
     Ok(())
@@ -164,12 +170,15 @@ fn validate_objective(objective: &str) -> Result<(), Refusal> {
 
 /// The rules of a goal event, which need nothing but the owner's goals.
 pub(crate) trait GoalRule {
+    /// Fills in what the goals decide, before the draft is admitted.
+    fn complete(&mut self, _goals: &Goals, _actor: Option<&Actor>) {}
     fn admit_to(&self, goals: &Goals, actor: Option<&Actor>) -> Admit;
     fn apply_to(&self, goals: &mut Goals, event: &Event);
 }
 
 impl<T: GoalRule> Rules for T {
     fn admit(&mut self, cx: &Admission<'_>) -> Admit {
+        self.complete(&cx.state.goals, cx.actor);
         self.admit_to(&cx.state.goals, cx.actor)
     }
 
@@ -187,11 +196,25 @@ pub(crate) fn goal_rule(payload: &Payload) -> Option<&dyn GoalRule> {
         Payload::GoalVerdictRecorded(rule) => Some(&**rule),
         Payload::GoalNoticeDelivered(rule) => Some(&**rule),
         Payload::GoalCleared(rule) => Some(&**rule),
+        Payload::GoalLimitsSet(rule) => Some(&**rule),
+        Payload::GoalSpendingRecorded(rule) => Some(&**rule),
         _ => None,
     }
 }
 
+/// The goal whose budget bounds a new one. Otherwise an agent could finish its goal and set it again with no limit.
+fn bounding_goal<'a>(goals: &'a Goals, actor: Option<&Actor>) -> Option<&'a Goal> {
+    goals.latest().filter(|_| actor.is_some_and(|actor| actor.kind == ActorKind::Agent))
+}
+
 impl GoalRule for GoalSet {
+    fn complete(&mut self, goals: &Goals, actor: Option<&Actor>) {
+        if let Some(earlier) = bounding_goal(goals, actor) {
+            self.token_budget = self.token_budget.into_iter().chain(earlier.remaining_tokens()).min();
+            self.turn_budget = self.turn_budget.into_iter().chain(earlier.remaining_turns()).min();
+        }
+    }
+
     fn admit_to(&self, goals: &Goals, actor: Option<&Actor>) -> Admit {
         if let Some(current) = goals.current.as_ref().filter(|goal| !goal.is_over()) {
             let may_replace = self.replace || goals.proposal == Proposal::Adopted;
@@ -200,10 +223,22 @@ impl GoalRule for GoalSet {
         }
         let unused = goals.history.iter().chain(&goals.current).all(|goal| goal.goal_id != self.goal_id);
         ensure!(unused, Exists, "the goal id {} was used before", self.goal_id);
+        if let Some(earlier) = bounding_goal(goals, actor) {
+            let id = &earlier.goal_id;
+            ensure!(
+                !earlier.over_budget(),
+                Forbidden,
+                "an agent may not set a goal: {id} used up the budget"
+            );
+        }
         Ok(())
     }
 
     fn apply_to(&self, goals: &mut Goals, event: &Event) {
+        let earlier = bounding_goal(goals, event.actor.as_ref());
+        let model_call_budget = earlier.and_then(Goal::remaining_model_calls);
+        let cost_budget = earlier.and_then(Goal::remaining_cost);
+        let time_budget_ms = earlier.and_then(Goal::remaining_time_ms);
         goals.retire();
         goals.proposal =
             if goals.proposal == Proposal::Approved { Proposal::Adopted } else { Proposal::None };
@@ -216,9 +251,15 @@ impl GoalRule for GoalSet {
             verification_mode: self.verification_mode,
             token_budget: self.token_budget,
             turn_budget: self.turn_budget,
+            model_call_budget,
+            cost_budget,
+            time_budget_ms,
             tokens_used: 0,
             turns_used: 0,
             time_used_ms: 0,
+            model_calls_used: 0,
+            cost_used: Cost(0),
+            sub_agents_used: Spending::default(),
             last_verdict: None,
             created_at: event.time,
             updated_at: event.time,

@@ -2,12 +2,14 @@
 
 mod budget;
 mod events;
+mod limits;
 mod notice;
 mod state;
 
 pub use budget::{Budget, BudgetEdit};
-pub(crate) use events::goal_rule;
 pub use events::*;
+pub(crate) use events::{GoalRule, goal_rule};
+pub use limits::*;
 pub(crate) use notice::escape;
 pub use notice::{Notice, NoticeKind, NoticeTemplates};
 pub use state::{Goal, GoalStatus, Goals};

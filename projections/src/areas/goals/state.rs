@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{GoalVerdictRecorded, VerificationMode};
+use super::{GoalVerdictRecorded, Spending, VerificationMode};
 use crate::refusal::refusal;
 use crate::schema::choices;
 use crate::values::Recent;
-use crate::{Event, GoalId, Refusal, Seq, SessionState, Timestamp};
+use crate::{Cost, Event, GoalId, Refusal, Seq, SessionState, Timestamp, UsageId};
 
 choices! {
     /// How a goal stands.
@@ -45,12 +45,30 @@ pub struct Goal {
     pub token_budget: Option<u64>,
     /// The turns that it may use.
     pub turn_budget: Option<u64>,
-    /// The tokens that it has used.
+    /// The model calls that it may make.
+    #[serde(default)]
+    pub model_call_budget: Option<u64>,
+    /// What it may cost.
+    #[serde(default)]
+    pub cost_budget: Option<Cost>,
+    /// How long it may be worked on.
+    #[serde(default)]
+    pub time_budget_ms: Option<u64>,
+    /// The tokens that it has used, without those of sub-agents.
     pub tokens_used: u64,
     /// The turns that it has used.
     pub turns_used: u64,
-    /// How long it has been worked on.
+    /// How long the model and the tools have worked on it. Waiting for a person does not count.
     pub time_used_ms: u64,
+    /// The model calls that it has made, without those of sub-agents.
+    #[serde(default)]
+    pub model_calls_used: u64,
+    /// What those cost, as far as that was reported.
+    #[serde(default)]
+    pub cost_used: Cost,
+    /// What sub-agents have spent, at any depth. It counts against the budgets too.
+    #[serde(default)]
+    pub sub_agents_used: Spending,
     /// The latest judgement of it.
     pub last_verdict: Option<GoalVerdictRecorded>,
     /// When it was set.
@@ -68,7 +86,7 @@ pub struct Goal {
 impl Goal {
     /// The tokens left, if they are limited.
     pub fn remaining_tokens(&self) -> Option<u64> {
-        Some(self.token_budget?.saturating_sub(self.tokens_used))
+        Some(self.token_budget?.saturating_sub(self.tokens_used).saturating_sub(self.sub_agents_used.tokens))
     }
 
     /// The turns left, if they are limited.
@@ -76,9 +94,17 @@ impl Goal {
         Some(self.turn_budget?.saturating_sub(self.turns_used))
     }
 
-    /// Whether either budget is used up.
+    /// Whether any budget is used up.
     pub fn over_budget(&self) -> bool {
-        self.remaining_tokens() == Some(0) || self.remaining_turns() == Some(0)
+        let cost = self.remaining_cost().map(|cost| cost.0);
+        [
+            self.remaining_tokens(),
+            self.remaining_turns(),
+            self.remaining_model_calls(),
+            self.remaining_time_ms(),
+            cost,
+        ]
+        .contains(&Some(0))
     }
 
     /// Whether it is complete, canceled or out of budget.
@@ -92,7 +118,7 @@ impl Goal {
     }
 
     /// Whether another goal may take its place unasked.
-    pub(super) fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         matches!(self.status, GoalStatus::Complete | GoalStatus::Canceled)
     }
 
@@ -120,6 +146,8 @@ pub struct Goals {
     pub(super) unannounced_limit: Option<Seq>,
     pub(super) unannounced_edit: Option<Seq>,
     pub(super) usage_ids: Recent<()>,
+    #[serde(default)]
+    pub(super) last_spending_id: Option<UsageId>,
     /// Whether it was a fork that paused the goal. That only keeps the goal from beginning new turns.
     #[serde(default)]
     pub(super) paused_by_fork: bool,
@@ -160,7 +188,13 @@ impl Goals {
     pub(super) fn retire(&mut self) {
         self.history.extend(self.current.take());
         (self.unannounced_limit, self.unannounced_edit, self.usage_ids) = Default::default();
+        self.last_spending_id = None;
         self.paused_by_fork = false;
+    }
+
+    /// The current goal, or else the last one that there was.
+    pub(super) fn latest(&self) -> Option<&Goal> {
+        self.current.as_ref().or(self.history.last())
     }
 
     pub(crate) fn pause_for_fork(&mut self, event: &Event) {
@@ -173,6 +207,10 @@ impl Goals {
     /// Whether somebody has paused the goal, which holds back calls and the model alike.
     pub(crate) fn is_paused(&self) -> bool {
         self.current.as_ref().is_some_and(|goal| goal.status == GoalStatus::Paused) && !self.paused_by_fork
+    }
+
+    pub(crate) fn is_active(&self) -> bool {
+        self.current.as_ref().is_some_and(|goal| goal.status == GoalStatus::Active)
     }
 
     pub(crate) fn note_approved_proposal(&mut self) {

@@ -16,7 +16,12 @@ pub struct Conversation {
     pub reshaped_at_seq: Option<Seq>,
     /// No message up to here is in the history.
     cut_after: Option<Seq>,
-    last_reply: Option<ReplyId>,
+    /// The last rewind that undid a compaction.
+    #[serde(default)]
+    pub(crate) restored_at_seq: Option<Seq>,
+    #[serde(default)]
+    pub(crate) has_system_messages: bool,
+    pub(crate) last_reply: Option<ReplyId>,
     /// The turn in which the model is building a message piece by piece.
     building_in: Option<TurnId>,
     last_step: Option<(TurnId, u64)>,
@@ -24,8 +29,7 @@ pub struct Conversation {
 
 impl Conversation {
     /// The number of the turn's next model call, from 1.
-    #[doc(hidden)]
-    pub fn next_step(&self, turn_id: &TurnId) -> u64 {
+    pub(crate) fn next_step(&self, turn_id: &TurnId) -> u64 {
         self.last_step
             .as_ref()
             .filter(|(turn, _)| turn == turn_id)
@@ -38,6 +42,14 @@ impl Conversation {
 
     pub(crate) fn cut(&mut self, cut_after: Option<Seq>, sequence: Seq) {
         self.cut_after = self.cut_after.max(cut_after);
+        self.reshaped_at_seq = Some(sequence);
+    }
+
+    pub(super) fn move_cut_back(&mut self, cut_after: Option<Seq>, sequence: Seq) {
+        if cut_after != self.cut_after {
+            self.cut_after = cut_after;
+            self.restored_at_seq = Some(sequence);
+        }
         self.reshaped_at_seq = Some(sequence);
     }
 

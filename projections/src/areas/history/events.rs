@@ -1,6 +1,6 @@
 //! Events that exist only to shape the history.
 
-use crate::refusal::{ensure, refusal};
+use crate::refusal::refusal;
 use crate::rules::{Admission, Admit, Rules};
 use crate::schema::records;
 use crate::{Event, Json, Seq, SessionState};
@@ -49,6 +49,40 @@ records! {
         to_message: Seq,
         ..
     }
+
+    /// Drops a message and those after it from the history, and stops their calls that have not started. If it was
+    /// compacted, the compactions that covered it are undone, and the messages before it come back.
+    ///
+    /// Refused if the message is a summary, was rewound or cleared away, or never was one (`not_found`).
+    pub struct HistoryRewoundBefore {
+        /// The first message that goes.
+        message_id: Seq,
+        ..
+        /// Where the history is cut afterwards. Admission works it out, whatever is given.
+        cut_after: Option<Seq>,
+    }
+
+    /// Carries a system message over the compaction before it, whose batch gains one of these for each.
+    pub struct SystemMessageKept {
+        /// The message.
+        message_id: Seq,
+        /// Its text.
+        content: String => not_blank,
+        ..
+    }
+
+    /// Replaces what the host has noted about a message. The model is not sent it.
+    ///
+    /// Refused if the message is not in the history (`not_found`).
+    pub struct MessageAnnotated {
+        /// The message.
+        message_id: Seq,
+        ..
+        /// What its tool call does, in words for a person.
+        tool_description: String,
+        /// Anything else.
+        metadata: Option<Json>,
+    }
 }
 
 impl Admission<'_> {
@@ -61,6 +95,7 @@ impl Admission<'_> {
 impl Rules for SystemMessageAdded {
     fn apply(&self, state: &mut SessionState, event: &Event) {
         state.count_message(event);
+        state.conversation.has_system_messages = true;
     }
 }
 
@@ -72,8 +107,7 @@ impl Rules for MessageNativeStored {
 
 impl Rules for ContextItemExcluded {
     fn admit(&mut self, cx: &Admission<'_>) -> Admit {
-        ensure!(self.sequence < cx.sequence(), NotFound, "there is no event {}", self.sequence);
-        Ok(())
+        cx.ensure_event(self.sequence)
     }
 }
 
@@ -86,5 +120,28 @@ impl Rules for HistoryRewound {
         state.conversation.cut(None, event.sequence);
         // A reply that was rewound away may come again.
         state.recent_replies = Default::default();
+    }
+}
+
+impl Rules for HistoryRewoundBefore {
+    fn admit(&mut self, cx: &Admission<'_>) -> Admit {
+        let id = self.message_id;
+        let cut = cx.history()?.cut_before(id);
+        self.cut_after =
+            cut.ok_or_else(|| refusal!(NotFound, "there is no message {id} to go back before"))?;
+        Ok(())
+    }
+
+    fn apply(&self, state: &mut SessionState, event: &Event) {
+        state.conversation.move_cut_back(self.cut_after, event.sequence);
+        state.recent_replies = Default::default();
+    }
+}
+
+impl Rules for SystemMessageKept {}
+
+impl Rules for MessageAnnotated {
+    fn admit(&mut self, cx: &Admission<'_>) -> Admit {
+        cx.ensure_message(self.message_id)
     }
 }

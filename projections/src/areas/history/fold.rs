@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Compacted, Message, Piece, Reply, ToolResult};
+use super::order::Sent;
+use super::reshape::SetAside;
+use super::{Body, Message, Piece, Reply, ToolResult};
 use crate::calls::{ToolExecEnd, Tracker, concerns_calls};
-use crate::compaction::Continuation;
 use crate::replies::{
     AnthropicThinkingCommitted, AssistantCommit, AssistantReply, Block, BlockKind, ThinkingType,
 };
 use crate::schema::marks::is_blank;
 use crate::turns::UserMessage;
-use crate::{CallId, Event, Json, Kind, Payload, Projection, ReplyId, Seq, TurnId};
+use crate::{CallId, Event, Json, Kind, Payload, Projection, ReplyId, Seq, SessionState, TurnId};
 
 /// The messages that a model call goes on from. Previews, worklog notes and sub-agents' events are left out.
 ///
@@ -20,13 +21,43 @@ use crate::{CallId, Event, Json, Kind, Payload, Projection, ReplyId, Seq, TurnId
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct History {
     pub(super) summary: Option<Message>,
-    /// In order of id.
-    pub(super) messages: Vec<Message>,
-    turns: BTreeMap<TurnId, TurnIndex>,
-    /// Admission needs the history's shape, and should not hold its text.
-    without_bodies: bool,
+    /// The system messages that the summary would otherwise have replaced.
     #[serde(default)]
-    tracker: Tracker,
+    pub(super) kept: Vec<Message>,
+    /// In order of [place](Self::place).
+    pub(super) messages: Vec<Message>,
+    pub(super) turns: BTreeMap<TurnId, TurnIndex>,
+    /// Admission needs the history's shape, and should not hold its text.
+    pub(super) without_bodies: bool,
+    #[serde(default)]
+    pub(super) tracker: Tracker,
+
+    /// The point of each reply that stands earlier than its id says.
+    #[serde(default)]
+    pub(super) reply_points: BTreeMap<Seq, Seq>,
+    /// The id and the point of such a reply, from the record just before it.
+    #[serde(default)]
+    pub(super) next_reply: Option<(Seq, Seq)>,
+    #[serde(default)]
+    pub(super) requests: Vec<Sent>,
+    #[serde(default)]
+    pub(super) replaced_results: BTreeMap<Seq, Vec<ToolResult>>,
+    /// When each message other than a reply was excluded.
+    #[serde(default)]
+    pub(super) excluded_at: BTreeMap<Seq, Seq>,
+
+    /// The messages up to here were compacted or cleared.
+    #[serde(default)]
+    pub(super) cut_after: Option<Seq>,
+    /// What each compaction dropped, oldest first.
+    #[serde(default)]
+    pub(super) set_aside: Vec<SetAside>,
+    /// Saves that memory. Such a history must be folded anew after a rewind to behind a compaction.
+    #[serde(default)]
+    pub(super) forgets_compacted: bool,
+    /// The last such rewind that it was folded to cope with.
+    #[serde(default)]
+    pub(super) restored_at_seq: Option<Seq>,
 }
 
 /// Two histories are equal if their messages are. How the fold got there makes no difference.
@@ -40,12 +71,12 @@ impl Eq for History {}
 
 /// Finds the messages that a turn's later events add to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct TurnIndex {
+pub(super) struct TurnIndex {
     replies: BTreeMap<ReplyId, Seq>,
     calls: BTreeMap<CallId, Seq>,
     batch: Vec<CallId>,
     committed_text: String,
-    updated_at: Seq,
+    pub(super) updated_at: Seq,
 }
 
 /// The history as if it had never been compacted. Folded on demand.
@@ -83,13 +114,22 @@ impl Projection for History {
 
     fn apply(&mut self, event: &Event) {
         match &event.payload {
-            Payload::SessionCleared(_) => (self.summary, self.messages, self.turns) = Default::default(),
+            Payload::SessionCleared(_) => self.clear(event.sequence),
             Payload::ContextItemExcluded(exclusion) => self.exclude(exclusion.sequence, event),
             Payload::HistoryRewound(rewind) => self.rewind(rewind.to_message),
+            Payload::HistoryRewoundBefore(rewind) => self.rewind_before(rewind.message_id),
+            Payload::SystemMessageKept(kept) => self.keep_system_message(kept, event),
+            Payload::ReplyPlaced(placed) => self.next_reply = Some((event.sequence.next(), placed.point)),
+            Payload::RequestSent(request) if !self.without_bodies => self.add_request(request),
             Payload::MessageNativeStored(native) if !self.without_bodies => {
-                self.message_mut(native.message_id)
-                    .into_iter()
-                    .for_each(|it| it.native = Some((**native).clone()));
+                if let Some(message) = self.message_mut(native.message_id) {
+                    message.native = Some((**native).clone());
+                }
+            }
+            Payload::MessageAnnotated(annotation) if !self.without_bodies => {
+                if let Some(message) = self.message_mut(annotation.message_id) {
+                    message.annotation = Some(annotation.clone());
+                }
             }
             Payload::AssistantMessageEdited(edited) => {
                 let Some(message) = self.message_mut(edited.message_id) else { return };
@@ -108,6 +148,7 @@ impl Projection for History {
         use Kind::*;
         concerns_calls(kind)
             || matches!(kind, SystemMessageAdded | UserMessage | MessageNativeStored | ToolCallBatch)
+            || matches!(kind, SystemMessageKept | MessageAnnotated | ReplyPlaced | RequestSent)
             || matches!(
                 kind,
                 AssistantCommit | ReasoningDelta | AnthropicThinkingCommitted | OpenaiReasoningCommitted
@@ -116,15 +157,27 @@ impl Projection for History {
 }
 
 impl History {
+    /// An empty history to fold from a session's [`history_start`](SessionState::history_start) and then to keep
+    /// current. It holds compacted messages only if the fold will meet a rewind that brings them back.
+    pub(crate) fn starting_for(state: &SessionState) -> Self {
+        let restored_at_seq = state.conversation.restored_at_seq;
+        let needs_them = restored_at_seq >= Some(state.history_start());
+        Self { forgets_compacted: !needs_them, restored_at_seq, ..Self::default() }
+    }
+
+    /// Whether no rewind since it was [started](Self::starting_for) has brought back messages that it never saw.
+    pub(crate) fn is_whole_for(&self, state: &SessionState) -> bool {
+        state.conversation.restored_at_seq <= self.restored_at_seq
+    }
+
     pub(crate) fn without_bodies() -> Self {
         Self { without_bodies: true, ..Self::default() }
     }
 
     fn add(&mut self, event: &Event) {
         match &event.payload {
-            Payload::SystemMessageAdded(added) => {
-                _ = self.push(event, Body::System(self.body(&added.content)))
-            }
+            // Admission copies these over a compaction, so they keep their text in any case.
+            Payload::SystemMessageAdded(added) => _ = self.push(event, Body::System(added.content.clone())),
             Payload::UserMessage(_) if self.without_bodies => {
                 _ = self.push(event, Body::User(UserMessage::new("")))
             }
@@ -148,7 +201,7 @@ impl History {
         }
     }
 
-    fn body(&self, text: &str) -> String {
+    pub(super) fn body(&self, text: &str) -> String {
         if self.without_bodies { String::new() } else { text.into() }
     }
 
@@ -159,14 +212,14 @@ impl History {
     }
 
     fn push(&mut self, event: &Event, body: Body) -> Seq {
-        self.messages.push(new_message(event, body));
+        self.insert(new_message(event, body));
         event.sequence
     }
 
     fn message_mut(&mut self, id: Seq) -> Option<&mut Message> {
         match self.position(id) {
             Some(index) => self.messages.get_mut(index),
-            None => self.summary.as_mut().filter(|summary| summary.id == id),
+            None => self.summary.iter_mut().chain(&mut self.kept).find(|message| message.id == id),
         }
     }
 
@@ -304,7 +357,15 @@ impl History {
         let body = Body::Tool(ToolResult::new(event.sequence, end, !self.without_bodies));
         let earlier = self.call(event, &end.call_id).and_then(|call| call.result_id);
         if let Some(earlier) = earlier.and_then(|id| self.message_mut(id)) {
-            (earlier.body, earlier.native, earlier.excluded) = (body, None, false);
+            let id = earlier.id;
+            let was_excluded = std::mem::take(&mut earlier.excluded);
+            earlier.native = None;
+            // The model may have been sent the earlier result, which must then stay in its context.
+            if let Body::Tool(replaced) = std::mem::replace(&mut earlier.body, body)
+                && !was_excluded
+            {
+                self.replaced_results.entry(id).or_default().push(replaced);
+            }
         } else {
             let id = self.push(event, body);
             if let Some(call) = self.call(event, &end.call_id) {
@@ -312,48 +373,16 @@ impl History {
             }
         }
     }
-
-    fn exclude(&mut self, sequence: Seq, event: &Event) {
-        for message in
-            self.messages.iter_mut().chain(&mut self.summary).filter(|message| message.id <= sequence)
-        {
-            match &mut message.body {
-                Body::Assistant(reply) => {
-                    for piece in reply.pieces.iter_mut().filter(|piece| piece.sequence == sequence) {
-                        (piece.excluded, reply.edited_at_seq) = (true, Some(event.sequence));
-                    }
-                }
-                Body::Tool(result) => message.excluded |= result.sequence == sequence,
-                _ => message.excluded |= message.id == sequence,
-            }
-        }
-    }
-
-    fn rewind(&mut self, to: Seq) {
-        let to_summary = self.summary.as_ref().is_some_and(|summary| summary.id == to);
-        self.messages.truncate(self.messages.partition_point(|message| !to_summary && message.id <= to));
-    }
-
-    fn compact(&mut self, event: &Event, continuation: &Continuation) {
-        let cut = continuation.cut_after;
-        self.messages.retain(|message| Some(message.id) > cut);
-        self.turns.retain(|id, index| Some(index.updated_at) > cut || Some(id) == event.turn_id.as_ref());
-        let summary = Compacted {
-            text: self.body(&continuation.rendered_summary),
-            provider: continuation.provider.clone(),
-            replacement: continuation.replacement.clone().filter(|_| !self.without_bodies),
-        };
-        self.summary = Some(new_message(event, Body::Summary(summary)));
-    }
 }
 
-fn new_message(event: &Event, body: Body) -> Message {
+pub(super) fn new_message(event: &Event, body: Body) -> Message {
     Message {
         id: event.sequence,
         turn_id: event.turn_id.clone(),
         at: event.time,
         body,
         native: None,
+        annotation: None,
         excluded: false,
     }
 }

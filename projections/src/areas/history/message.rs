@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::MessageNativeStored;
+use super::{MessageAnnotated, MessageNativeStored};
 use crate::artifacts::BlobRef;
 use crate::calls::{CallPhase, Change, Stop, StopCause, ToolExecEnd};
 use crate::replies::{Block, BlockKind};
@@ -31,6 +31,9 @@ pub struct Message {
     pub body: Body,
     /// The provider's own form of it.
     pub native: Option<MessageNativeStored>,
+    /// What the host has noted about it.
+    #[serde(default)]
+    pub annotation: Option<Box<MessageAnnotated>>,
     /// Whether it is kept out of the model context.
     pub excluded: bool,
 }

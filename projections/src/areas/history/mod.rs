@@ -8,10 +8,13 @@ mod edit;
 mod events;
 mod fold;
 mod message;
+mod order;
 mod queries;
+mod reshape;
 
 pub use conversation::Conversation;
 pub use edit::*;
 pub use events::*;
 pub use fold::{FullHistory, History};
 pub use message::*;
+pub(crate) use order::Place;

@@ -62,7 +62,7 @@ impl SessionState {
                 rules.map(|rule| Draft::new(GrantAdded::allow(rule)).turn(pending.turn_id.clone())).collect()
             }
         };
-        drafts.into_iter().map(|draft| draft.actor(answer.actor.clone()).time(answer.time)).collect()
+        drafts.into_iter().map(|draft| draft.actor(answer.actor.clone())).collect()
     }
 
     fn after_prompt(
@@ -79,6 +79,20 @@ impl SessionState {
             }
             (PromptKind::ToolConfirm, PromptDecision::DenyAndStop) => {
                 self.stop_work(pending, "The user refused a call and said to stop.", others)
+            }
+            (PromptKind::StepLimit, decision) => {
+                // The host may have asked as well as the loop. One answer settles the matter.
+                let same = self.pending.iter().filter(|it| it.is_step_limit() && it.id != pending.id);
+                let mut drafts: Vec<Draft> = same
+                    .filter(|it| !others.will_settle(&it.id))
+                    .map(|it| PromptWithdrawn::new(&it.id, "Another prompt has settled the limit.").into())
+                    .collect();
+                if decision == PromptDecision::Deny && !others.will_write(Kind::TurnCanceled) {
+                    let canceled = TurnCanceled::new("The user stopped the work at the limit on steps.");
+                    let is_driven = self.running_turn().is_some() || self.goals.is_active();
+                    drafts.extend(is_driven.then(|| Draft::new(canceled).turn(self.current_turn())));
+                }
+                drafts
             }
             _ => Vec::new(),
         }

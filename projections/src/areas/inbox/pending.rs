@@ -12,6 +12,7 @@ use crate::{CallId, Event, Keyed, Payload, RequestId, RunId, Seq, SessionState, 
 
 /// Something that waits for a person.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Pending {
     /// Its id.
@@ -45,6 +46,15 @@ impl Pending {
         }
     }
 
+    /// Its id, which an answer names.
+    pub fn id(&self) -> &RequestId {
+        &self.id
+    }
+
+    pub(crate) fn is_step_limit(&self) -> bool {
+        matches!(&self.request, Request::Prompt(prompt) if prompt.kind == PromptKind::StepLimit)
+    }
+
     /// Whether this call waits for it.
     pub fn holds(&self, call: &OpenCall) -> bool {
         self.request.call_id() == Some(&call.call_id)
@@ -54,6 +64,7 @@ impl Pending {
 
 /// What a person is asked.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Request {

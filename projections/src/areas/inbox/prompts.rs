@@ -97,7 +97,9 @@ records! {
 
     /// Takes a prompt out of the inbox. The same resolution again is a no-op. A "no" stops the call that waits
     /// for it, and `allow_once` approves that call. The batch gains what the decision implies, unless it has such
-    /// an event already: the goal of an approved proposal, or the cancel of the turn and run for `deny_and_stop`.
+    /// an event already: the goal of an approved proposal, the cancel of the turn and run for `deny_and_stop`, or
+    /// the cancel of the turn when a step limit is denied. The other answers to a step limit allow one more reply,
+    /// `max_steps` more, or any number, until a person's next message.
     ///
     /// Refused for an unknown id (`not_found`), an agent (`forbidden`), another kind's decision or changes
     /// requested without feedback (`invalid`), or after another resolution or a withdrawal (`conflict`).

@@ -30,7 +30,6 @@ records! {
 impl SessionState {
     /// The strictest verdict over a call's needs, and the need that it is about. A call with no needs is checked
     /// as its tool, a deny rule for the tool always applies, and what a person approved for this call counts.
-    #[doc(hidden)]
     pub fn check_call(&self, call: &OpenCall, needs: &[Need]) -> (Need, Check) {
         let tool = Need::tool(&call.tool_name);
         if let Some(denial) = self.denial(&tool) {
@@ -123,7 +122,11 @@ impl Admission<'_> {
 impl Rules for CallAuthorized {
     fn apply(&self, state: &mut SessionState, event: &Event) {
         if let Some(call) = state.open_call_mut(event, &self.call_id) {
-            let allowance = || Allowance { sequence: event.sequence, needs: self.needs.clone() };
+            let allowance = || Allowance {
+                sequence: event.sequence,
+                needs: self.needs.clone(),
+                basis_id: self.basis_id.clone(),
+            };
             call.allowance = (self.verdict == Verdict::Allow).then(allowance);
         }
     }

@@ -132,18 +132,27 @@ impl Permissions {
 
 impl SessionState {
     /// The events that make this session at least as strict as another: that one's deny rules, each in the name of
-    /// whoever made it, and its mode if that is stricter. This is how a fork and a sub-agent take them over.
+    /// whoever made it, and its mode if that is stricter. This is how a fork takes them over.
     pub fn restrictions_from(&self, other: &Self) -> Vec<Draft> {
-        let (own, other) = (&self.permissions, &other.permissions);
-        let mut drafts = Vec::new();
-        for grant in other.with_effect(Effect::Deny).filter(|grant| !own.has_rule(Effect::Deny, &grant.rule))
-        {
-            drafts.push(Draft::new(GrantAdded::deny(grant.rule.clone())).actor(grant.actor.clone()));
-        }
-        if own.mode.stricter(other.mode) != own.mode {
-            drafts.push(Draft::new(SessionPermissionModeUpdated::new(other.mode)).actor(Actor::system()));
-        }
+        let mut drafts = self.deny_rules_from(other, None);
+        drafts.extend(self.tighten_mode(other.permissions.mode));
         drafts
+    }
+
+    /// The deny rules that another session added `after` an event, and that this one lacks.
+    pub(crate) fn deny_rules_from(&self, other: &Self, after: Option<Seq>) -> Vec<Draft> {
+        let rules = other.permissions.with_effect(Effect::Deny).filter(|grant| {
+            Some(grant.granted_at_seq) > after && !self.permissions.has_rule(Effect::Deny, &grant.rule)
+        });
+        rules
+            .map(|grant| Draft::new(GrantAdded::deny(grant.rule.clone())).actor(grant.actor.clone()))
+            .collect()
+    }
+
+    /// The change to this mode, if it is stricter than the present one.
+    pub(crate) fn tighten_mode(&self, mode: PermissionMode) -> Option<Draft> {
+        let is_stricter = self.permissions.mode.stricter(mode) != self.permissions.mode;
+        is_stricter.then(|| Draft::new(SessionPermissionModeUpdated::new(mode)).actor(Actor::system()))
     }
 }
 

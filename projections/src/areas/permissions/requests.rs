@@ -110,8 +110,12 @@ records! {
 
 impl PermissionRequested {
     /// The request for one of a call's needs, with the fields that show it. A command runs in `root` unless it says.
-    #[doc(hidden)]
-    pub fn for_need(request_id: impl Into<RequestId>, call: &OpenCall, need: Need, root: &str) -> Self {
+    pub(crate) fn for_need(
+        request_id: impl Into<RequestId>,
+        call: &OpenCall,
+        need: Need,
+        root: &str,
+    ) -> Self {
         let request = Self::new(request_id.into(), PermissionKind::Tool, &call.call_id, &call.tool_name);
         let unless_blank = |kind, text: &str| if is_blank(text) { PermissionKind::Tool } else { kind };
         let (kind, request) = match &need {

@@ -53,8 +53,7 @@ keyed!(TaskResultRecorded, task_id: TaskId);
 
 impl TaskResultRecorded {
     /// Makes a blank summary from an inline output.
-    #[doc(hidden)]
-    pub fn fill_in_summary(&mut self) {
+    pub(crate) fn fill_in_summary(&mut self) {
         if let Some(Content::Text(output)) = self.output.as_ref().filter(|_| is_blank(&self.summary)) {
             self.summary = summarize(output, DEFAULT_SUMMARY_CHARS);
         }

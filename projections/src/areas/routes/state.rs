@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Epoch, RouteFallbackPinned, ToolFeedback, stage_all};
-use crate::goals::{Goals, goal_rule};
+use crate::goals::{GoalRule, Goals, goal_rule};
 use crate::refusal::{ensure, refusal};
 use crate::rules::{Admit, only_if};
 use crate::{
@@ -92,6 +92,9 @@ impl Route {
         for draft in &mut drafts {
             if let Payload::RouteFallbackPinned(pin) = &mut draft.payload {
                 pin.settle_expiry(draft.time.unwrap_or(now))?;
+            }
+            if let Payload::GoalSet(goal) = &mut draft.payload {
+                goal.complete(&self.goals, draft.actor.as_ref());
             }
         }
         drafts.insert(0, super::RouteNamed::new(key).into());

@@ -125,6 +125,7 @@ impl Rules for SessionForked {
         state.executions.jobs.clear();
         state.import = None;
         state.provenance = Default::default();
+        state.family = Default::default();
 
         let settings = &mut state.settings;
         [&mut settings.model, &mut settings.provider, &mut settings.family]

@@ -7,7 +7,8 @@ use crate::permissions::PermissionMode;
 use crate::refusal::ensure;
 use crate::rules::{Admission, Admit, Rules, only_if};
 use crate::schema::records;
-use crate::{CallId, Event, Ordered, ProjectId, SessionId, SessionState};
+use crate::steps::LoopLimitsSet;
+use crate::{CallId, Event, Ordered, ProjectId, RouteKey, SessionId, SessionState};
 
 /// A session's configuration.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +40,12 @@ pub struct Settings {
     pub mcp: Option<SessionMcpCatalogUpdated>,
     /// The state of version control.
     pub vcs: Option<SessionVcsUpdated>,
+    /// The limits of the loop.
+    #[serde(default)]
+    pub limits: LoopLimitsSet,
+    /// The route whose goal the loop obeys.
+    #[serde(default)]
+    pub route: Option<RouteKey>,
 }
 
 impl Settings {

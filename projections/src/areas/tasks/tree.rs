@@ -132,6 +132,20 @@ impl Tasks {
         }
     }
 
+    /// Puts these tasks in place of all that there are, and returns the ids that are gone.
+    pub(super) fn replace_all(&mut self, tasks: Vec<Task>) -> BTreeSet<TaskId> {
+        let mut gone: BTreeSet<TaskId> = self.iter().map(|task| task.task_id.clone()).collect();
+        self.items.clear();
+        self.in_progress.clear();
+        for task in tasks {
+            gone.remove(&task.task_id);
+            self.removed.remove(&task.task_id);
+            self.insert(task);
+        }
+        self.removed.extend(gone.iter().cloned());
+        gone
+    }
+
     /// Removes a task and its descendants, and returns their ids.
     pub(super) fn remove(&mut self, id: &TaskId) -> BTreeSet<TaskId> {
         if let Some(parent) = self.get(id).and_then(|task| task.parent_task_id.clone())

@@ -38,6 +38,15 @@ impl SessionState {
         self.turns.last().filter(|turn| turn.status == TurnStatus::Running)
     }
 
+    /// The running turn, or else the id for a new one.
+    pub(crate) fn current_turn(&self) -> TurnId {
+        if let Some(turn) = self.running_turn() {
+            return turn.turn_id.clone();
+        }
+        let mut ids = (self.next_sequence().0..).map(|number| TurnId::from(format!("turn-{number}")));
+        ids.find(|id| !self.turns.contains(id)).unwrap_or_default()
+    }
+
     /// Stretches the turn's range over the event, creating the turn if the event does.
     pub(crate) fn extend_turn(&mut self, event: &Event, class: Class) {
         let Some(turn_id) = event.turn_id.as_ref().filter(|_| class.needs_turn()) else { return };

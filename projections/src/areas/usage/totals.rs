@@ -136,6 +136,11 @@ struct Charge {
 }
 
 impl Usage {
+    /// Whether a report with this request id would replace an earlier one.
+    pub(crate) fn has_request_id(&self, request_id: &str) -> bool {
+        self.recent.get(request_id.trim()).is_some()
+    }
+
     pub(crate) fn count_tool_call(&mut self, event: &Event) {
         self.book(
             Tally { tool_calls: 1, ..Tally::default() },

@@ -23,7 +23,7 @@ pub(crate) enum Class {
     Turn,
     /// Belongs to a turn, and is published to watchers but never stored.
     Ephemeral,
-    /// Concerns the session, and no rule depends on it, so older releases may pass over it.
+    /// Concerns the session, and a release that does not know it may pass over it and still write safely.
     Ignorable,
     /// Concerns the session, and only the engine writes it.
     Engine,
@@ -185,6 +185,14 @@ macro_rules! kinds {
                         stringify!($area)
                     })+
                     Self::Unknown => "",
+                }
+            }
+
+            #[cfg(test)]
+            pub(crate) fn json_schema(self, generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                match self {
+                    $(Self::$type => generator.subschema_for::<$area::$type>(),)+
+                    Self::Unknown => false.into(),
                 }
             }
         }

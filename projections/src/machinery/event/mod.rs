@@ -134,8 +134,13 @@ impl Draft {
         Self { inherited, ..self }
     }
 
-    /// Checks everything that can be checked without a session's state.
-    pub(crate) fn validate(&mut self) -> Result<(), Refusal> {
+    /// Checks everything that can be checked without a session's state, and puts the draft in the form in which it
+    /// would be stored. Appending does this too; call it to refuse a form before you have a session.
+    ///
+    /// # Errors
+    ///
+    /// `invalid`, naming the field.
+    pub fn validate(&mut self) -> Result<(), Refusal> {
         let class = self.payload.kind().class();
         if !class.keeps_turn() {
             self.turn_id = None;

@@ -2,8 +2,9 @@
 
 use super::kind::kinds;
 use crate::{
-    artifacts, attachments, calls, compaction, delegation, executions, files, goals, history, imports, inbox,
-    permissions, planning, replies, routes, runs, session, tasks, turns, usage, verification,
+    artifacts, attachments, calls, compaction, delegation, executions, family, files, goals, history,
+    imports, inbox, permissions, planning, replies, routes, runs, session, steps, tasks, turns, usage,
+    verification,
 };
 
 kinds! {
@@ -35,6 +36,13 @@ kinds! {
      36 turn_error                           turns::TurnError                           Turn;
      37 turn_canceled                        turns::TurnCanceled                        Turn;
      38 prompt_compiled                      turns::PromptCompiled                      Turn;
+
+     40 turn_started                         steps::TurnStarted                         Turn;
+     41 request_sent                         steps::RequestSent                         Ignorable;
+     42 reply_placed                         steps::ReplyPlaced                         Ignorable;
+     43 loop_limits_set                      steps::LoopLimitsSet                       Session;
+     44 route_attached                       steps::RouteAttached                       Session;
+     45 instructions_set                     steps::InstructionsSet                     Ignorable;
 
      50 assistant_reply                      replies::AssistantReply                    Turn;
      51 assistant_commit                     replies::AssistantCommit                   Turn;
@@ -86,6 +94,8 @@ kinds! {
     154 goal_verdict_recorded                goals::GoalVerdictRecorded                 Attributed;
     155 goal_notice_delivered                goals::GoalNoticeDelivered                 Attributed;
     156 goal_cleared                         goals::GoalCleared                         Attributed;
+    157 goal_limits_set                      goals::GoalLimitsSet                       Attributed;
+    158 goal_spending_recorded               goals::GoalSpendingRecorded                Ignorable;
 
     170 task_created                         tasks::TaskCreated                         Attributed;
     171 task_progress_updated                tasks::TaskProgressUpdated                 Attributed;
@@ -93,6 +103,7 @@ kinds! {
     173 task_completed                       tasks::TaskCompleted                       Attributed;
     174 task_reviewed                        tasks::TaskReviewed                        Attributed;
     175 task_removed                         tasks::TaskRemoved                         Attributed;
+    176 tasks_restored                       tasks::TasksRestored                       Attributed;
 
     190 plan_recorded                        planning::PlanRecorded                     Attributed;
     191 review_recorded                      planning::ReviewRecorded                   Turn;
@@ -114,6 +125,10 @@ kinds! {
     232 agent_result                         delegation::AgentResult                    Turn;
     233 agent_result_reused                  delegation::AgentResultReused              Turn;
 
+    240 child_started                        family::ChildStarted                       Ignorable;
+    241 child_spending_seen                  family::ChildSpendingSeen                  Ignorable;
+    242 allowance_copied                     family::AllowanceCopied                    Ignorable;
+
     250 turn_provider_usage_recorded         usage::TurnProviderUsageRecorded           Turn;
     251 turn_provider_usage_reported         usage::TurnProviderUsageReported           Turn;
     252 context_fill_recorded                usage::ContextFillRecorded                 Attributed;
@@ -130,6 +145,9 @@ kinds! {
     292 assistant_message_edited             history::AssistantMessageEdited            Attributed;
     293 context_item_excluded                history::ContextItemExcluded               Session;
     294 history_rewound                      history::HistoryRewound                    Session;
+    295 history_rewound_before               history::HistoryRewoundBefore              Session;
+    296 system_message_kept                  history::SystemMessageKept                 Ignorable;
+    297 message_annotated                    history::MessageAnnotated                  Ignorable;
 
     310 run_started                          runs::RunStarted                           Attributed;
     311 run_routed                           runs::RunRouted                            Attributed;

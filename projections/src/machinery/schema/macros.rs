@@ -155,6 +155,31 @@ macro_rules! records {
             }
         }
 
+        #[cfg(test)]
+        #[allow(unused_variables)]
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                $crate::schema::json_schema::Record::new(&[$($doc),+])
+                    $(.field::<$needed_type>(
+                        generator,
+                        stringify!($needed),
+                        $crate::schema::reference::Presence::unless_defaulted(stringify!($($($needed_read)+)?)),
+                        &[$($needed_doc),+],
+                    ))*
+                    $(.field::<$extra_type>(
+                        generator,
+                        stringify!($extra),
+                        $crate::schema::reference::Presence::Optional,
+                        &[$($extra_doc),+],
+                    ))*
+                    .finish()
+            }
+        }
+
         #[cfg(feature = "testkit")]
         #[allow(unused_variables)]
         impl $crate::testkit::Arbitrary for $name {
@@ -243,6 +268,17 @@ macro_rules! choices {
             #[cfg(test)]
             fn describe(_: &mut $crate::schema::reference::Page) -> String {
                 [$(concat!("`", $word, "`")),+].join(" / ")
+            }
+        }
+
+        #[cfg(test)]
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({"type": "string", "enum": [$($word),+]})
             }
         }
 

@@ -75,7 +75,7 @@ impl Page {
 }
 
 /// A doc comment without rustdoc's links.
-fn prose(doc: &[&str], separator: &str) -> String {
+pub(super) fn prose(doc: &[&str], separator: &str) -> String {
     doc.iter()
         .map(|line| line.trim())
         .collect::<Vec<_>>()

@@ -24,6 +24,10 @@ impl Seq {
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))
     }
+
+    pub(crate) fn previous(self) -> Option<Self> {
+        self.0.checked_sub(1).map(Self)
+    }
 }
 
 impl fmt::Display for Seq {
@@ -80,8 +84,9 @@ macro_rules! ids {
         ///
         /// A draft is refused if the id is blank or has white space around it.
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline))]
         #[serde(transparent)]
-        pub struct $name(CompactString);
+        pub struct $name(#[cfg_attr(test, schemars(with = "String"))] CompactString);
 
         textual!($name);
         ids!(@from $name: &str, String, &String, &$name);

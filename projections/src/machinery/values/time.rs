@@ -17,6 +17,10 @@ pub struct Timestamp(pub i64);
 plain_fields!(Timestamp: "time");
 
 impl Timestamp {
+    pub(crate) fn millis_since(self, earlier: Self) -> u64 {
+        self.since(earlier).as_millis().try_into().unwrap_or(u64::MAX)
+    }
+
     /// The time since `earlier`, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(if self > earlier { self.0.abs_diff(earlier.0) } else { 0 })

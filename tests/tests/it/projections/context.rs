@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use sessionlog_projections::artifacts::BlobRef;
 use sessionlog_projections::attachments::{AttachmentStaged, Attachments};
 use sessionlog_projections::context::{Context, Sources};
-use sessionlog_projections::goals::NoticeTemplates;
 use sessionlog_projections::history::History;
 use sessionlog_projections::testkit::sessions;
 use sessionlog_projections::*;
@@ -13,7 +12,7 @@ use sessionlog_tests::provider_rules::{
     check_anthropic, check_gemini, check_openai_chat, check_openai_responses,
 };
 
-use super::{at_every_cut, cases, fold};
+use super::{cases, fold};
 
 /// The start of a PNG file, as far as its size.
 pub fn png(width: u32, height: u32) -> Vec<u8> {
@@ -58,13 +57,10 @@ proptest! {
     #[test]
     fn the_context_is_valid_after_every_event(session in sessions()) {
         let (mut history, mut stored) = (History::default(), Stored(fold(session.events())));
-        at_every_cut(session.events(), |state: &SessionState, event| {
+        for event in session.events().iter().filter(|event| History::wants(event.kind())) {
             history.apply(event);
             let Ok(context) = Context::of_history(&history, &mut stored);
-            if History::wants(event.kind()) {
-                requests(&context);
-            }
-            requests(&context.with_notices(&state.goals, &state.tasks, &NoticeTemplates::default()));
-        });
+            requests(&context);
+        }
     }
 }

@@ -72,7 +72,9 @@ proptest! {
             ledger.commit(&events);
             log.extend(events);
         }
-        prop_assert_eq!(&log, session.events());
+        // A draft does not carry its batch's idempotency key.
+        let without_key = |event: &Event| Draft::from(event.clone()).into_event(event.sequence, event.time);
+        prop_assert_eq!(&log, &session.events().iter().map(without_key).collect::<Vec<_>>());
         prop_assert_eq!(ledger.state(), &fold::<SessionState>(&log));
     }
 }

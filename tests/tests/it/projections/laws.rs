@@ -106,7 +106,9 @@ fn obeys_the_laws_on<P: Projection>(kinds: &[Kind], effective: &[Kind]) {
 
 #[test]
 fn route() {
-    let effective = kinds_named(&["route_", "epoch_", "goal_set"]);
+    let mut effective = kinds_named(&["route_", "epoch_", "goal_set"]);
+    // This one is a session's.
+    effective.retain(|kind| *kind != Kind::RouteAttached);
     obeys_the_laws_on::<routes::Route>(&kinds_named(&["route_", "epoch_", "goal_"]), &effective);
 }
 

@@ -1,0 +1,207 @@
+//! What a command may look at, and what it may ask for.
+
+use super::{Memory, Relative};
+use crate::calls::OpenCall;
+use crate::context::Context;
+use crate::goals::{GoalSpendingRecorded, GoalUsageRecorded, Goals, NoticeTemplates, Spending};
+use crate::history::History;
+use crate::{Batch, Draft, Event, Payload, Refusal, Seq, SessionId, SessionState, Timestamp};
+
+/// A command, with the type of its answer.
+pub trait Decide: Sized {
+    /// What the caller gets back.
+    type Answer;
+
+    /// Whether it hands out or allows work. The engine then first takes in whatever could forbid that: the
+    /// session's mail, and the states of its relatives.
+    fn looks_around(&self) -> bool {
+        false
+    }
+
+    /// Writes what must be in the log before the command can be decided. The engine carries that out and asks again,
+    /// until nothing is left.
+    ///
+    /// # Errors
+    ///
+    /// As for [`decide`](Self::decide).
+    fn prepare(&self, _desk: &mut Desk<'_>) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Gives the answer, and leaves on the desk what must be written for it to hold.
+    ///
+    /// # Errors
+    ///
+    /// Why the command is refused. Nothing is then written.
+    fn decide(self, desk: &mut Desk<'_>) -> Result<Self::Answer, Refusal>;
+}
+
+/// What the state does not hold, read from the log when a command asks.
+///
+/// A method that fails gives any refusal, which the command passes on. The engine reports the real cause.
+#[expect(clippy::missing_errors_doc, reason = "they all fail alike")]
+pub trait Past {
+    /// The present history.
+    fn history(&mut self) -> Result<&History, Refusal>;
+    /// The context of the history, or of its first `count` messages, without any new notice.
+    fn context(&mut self, count: Option<usize>) -> Result<Context, Refusal>;
+    /// One event.
+    fn event(&mut self, sequence: Seq) -> Result<&Event, Refusal>;
+    /// The state just after an event.
+    fn state_at(&mut self, sequence: Seq) -> Result<SessionState, Refusal>;
+    /// The state and history of another session, if there is one with this id.
+    fn other_session(&mut self, id: &SessionId) -> Result<Option<(SessionState, History)>, Refusal>;
+}
+
+/// Everything from outside the log that a decision depends on.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    /// The session.
+    pub session_id: &'a SessionId,
+    /// Gives the time.
+    pub clock: &'a dyn Fn() -> Timestamp,
+    /// Gives a random number.
+    pub random: &'a dyn Fn() -> u64,
+    /// The wording of notices.
+    pub templates: &'a NoticeTemplates,
+    /// The goals of the attached route.
+    pub route: Option<&'a Goals>,
+    /// Its ancestors and all their descendants, as far as they were read.
+    pub relatives: &'a [Relative<'a>],
+}
+
+/// What the engine must do, in this order. A crash in between leaves a valid state.
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// Goal events for the attached route. They go first, so that a crash never leaves spending uncharged.
+    pub route: Vec<Draft>,
+    /// The session's batch.
+    pub batch: Batch,
+    /// Whether the batch must be synced whatever the store's setting (`true`), or need not be (`false`).
+    pub sync: Option<bool>,
+    /// A sub-agent's session with its first batch, to be created unless it exists.
+    pub child: Option<(SessionId, Batch)>,
+    /// A sub-agent whose spending is counted and whose work is over, so that it need not be read any more.
+    pub finished_child: Option<SessionId>,
+}
+
+impl Effects {
+    /// Whether there is nothing to write.
+    pub fn is_empty(&self) -> bool {
+        self.route.is_empty() && self.batch.drafts.is_empty()
+    }
+}
+
+/// The state, a handle's memory and their surroundings, with the effects that a command has asked for so far.
+pub struct Desk<'a> {
+    pub(super) state: &'a SessionState,
+    pub(super) around: Surroundings<'a>,
+    pub(super) past: &'a mut dyn Past,
+    pub(super) memory: Memory,
+    pub(super) effects: Effects,
+}
+
+/// Whose goal it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    Session,
+    Route,
+}
+
+impl<'a> Desk<'a> {
+    /// A desk with nothing on it.
+    pub fn new(
+        state: &'a SessionState,
+        memory: Memory,
+        around: Surroundings<'a>,
+        past: &'a mut dyn Past,
+    ) -> Self {
+        Self { state, around, past, memory, effects: Effects::default() }
+    }
+
+    /// Decides a command. The same inputs always give the same result.
+    ///
+    /// # Errors
+    ///
+    /// Why the command is refused.
+    pub fn decide<C: Decide>(&mut self, command: C) -> Result<C::Answer, Refusal> {
+        command.decide(self)
+    }
+
+    /// What must be written, and what the handle remembers once it is.
+    pub fn finish(self) -> (Effects, Memory) {
+        (self.effects, self.memory)
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        (self.around.clock)()
+    }
+
+    pub(super) fn write(&mut self, draft: impl Into<Draft>) {
+        self.effects.batch.drafts.push(draft.into());
+    }
+
+    pub(super) fn write_for(&mut self, owner: Owner, draft: impl Into<Draft>) {
+        match owner {
+            Owner::Session => self.write(draft),
+            Owner::Route => self.effects.route.push(draft.into()),
+        }
+    }
+
+    /// The sequence of the next draft, if none of those before it is a no-op or brings others with it.
+    pub(super) fn next_sequence(&self) -> Seq {
+        Seq(self.state.next_sequence().0.saturating_add(self.effects.batch.drafts.len() as u64))
+    }
+
+    pub(super) fn all_goals(&self) -> impl Iterator<Item = (Owner, &'a Goals)> + use<'a> {
+        let of_route = self.around.route.map(|goals| (Owner::Route, goals));
+        [(Owner::Session, &self.state.goals)].into_iter().chain(of_route)
+    }
+
+    /// The goals that the model works toward: the session's own, unless only the route has an unfinished one.
+    pub(super) fn goals_in_force(&self) -> (Owner, &'a Goals) {
+        let unfinished = self.all_goals().find(|(_, goals)| goals.current.iter().any(|goal| !goal.is_over()));
+        let any = || self.all_goals().find(|(_, goals)| goals.current.is_some());
+        unfinished.or_else(any).unwrap_or((Owner::Session, &self.state.goals))
+    }
+
+    /// Whether a person has paused a goal of this session, of its route or of an ancestor.
+    pub(super) fn is_paused(&self) -> bool {
+        self.state.holds_back_calls() || self.around.route.is_some_and(Goals::is_paused)
+    }
+
+    /// Charges the session's goal and the route's.
+    pub(super) fn charge(&mut self, id: &str, charge: Charge) {
+        for (owner, goals) in self.all_goals() {
+            let Some(goal) = &goals.current else { continue };
+            let id = match owner {
+                Owner::Session => id.to_owned(),
+                Owner::Route => format!("{}:{id}", self.around.session_id),
+            };
+            let usage = GoalUsageRecorded::new(&goal.goal_id, &id)
+                .tokens(charge.own.tokens)
+                .turns(charge.turns)
+                .active_ms(charge.active_ms);
+            let spending = GoalSpendingRecorded::new(&goal.goal_id, &id)
+                .model_calls(charge.own.model_calls)
+                .cost(charge.own.cost)
+                .sub_agents(charge.sub_agents);
+            self.write_for(owner, usage);
+            self.write_for(owner, spending);
+        }
+    }
+}
+
+/// What a goal is charged for one step.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Charge {
+    pub(super) own: Spending,
+    pub(super) turns: u64,
+    pub(super) active_ms: u64,
+    pub(super) sub_agents: Option<Spending>,
+}
+
+/// A draft in the call's turn and scope, written by the host.
+pub(super) fn about(call: &OpenCall, payload: impl Into<Payload>) -> Draft {
+    Draft::new(payload).turn(&call.turn_id).scope(call.scope.clone()).actor(crate::Actor::system())
+}

@@ -1,0 +1,96 @@
+//! What one handle knows and the log does not: which work is still in the host's hands.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
+
+use super::Ticket;
+use crate::calls::OpenCall;
+use crate::inbox::Pending;
+use crate::steps::RequestSent;
+use crate::{Seq, SessionState};
+
+/// What a handle remembers between commands. A new handle starts with none of it, and so takes whatever was
+/// running for lost.
+#[derive(Debug, Clone, Default)]
+pub struct Memory {
+    /// The handle wrote the events from here on.
+    first_own_event: Seq,
+    /// The calls that were handed out as running, by the sequence of their start.
+    calls: BTreeMap<Seq, Watch>,
+    /// The request that is with the model, by its point.
+    request: Option<(Seq, Watch)>,
+    /// The latest `context()` that has had no reply, with its record, which is not in the log yet.
+    pub(super) unanswered_context: Option<(Ticket, RequestSent)>,
+    /// The requests that the host was told to put to a person, by the event that made each.
+    asked: BTreeSet<Seq>,
+    /// Whether answers leave as data. Nothing can then tell that the host has given up on one.
+    pub(super) answers_as_data: bool,
+}
+
+/// Travels with a running call or a request. Once it is dropped, the loop stops waiting for that work.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Claim(#[expect(dead_code, reason = "only its lifetime matters")] Arc<()>);
+
+/// With nothing to watch, the work counts as going on.
+#[derive(Debug, Clone)]
+struct Watch(Option<Weak<()>>);
+
+impl Watch {
+    fn is_alive(&self) -> bool {
+        self.0.as_ref().is_none_or(|claim| claim.strong_count() > 0)
+    }
+}
+
+impl Memory {
+    /// The memory of a handle that has just opened a session in this state.
+    pub fn new(state: &SessionState) -> Self {
+        Self { first_own_event: state.next_sequence(), ..Self::default() }
+    }
+
+    fn claim(&self) -> (Claim, Watch) {
+        let claim = Arc::new(());
+        let watch = Watch((!self.answers_as_data).then(|| Arc::downgrade(&claim)));
+        (Claim(claim), watch)
+    }
+
+    pub(super) fn claim_call(&mut self, started_at_seq: Seq, state: &SessionState) -> Claim {
+        let open: BTreeSet<Seq> = state.open_calls.iter().filter_map(|call| call.started_at_seq).collect();
+        self.calls.retain(|started, _| open.contains(started));
+        let (claim, watch) = self.claim();
+        self.calls.insert(started_at_seq, watch);
+        claim
+    }
+
+    /// Whether this handle's host is running the call. It also is if it wrote the start as a plain event.
+    pub(super) fn is_running(&self, call: &OpenCall) -> bool {
+        call.started_at_seq.is_some_and(|started| match self.calls.get(&started) {
+            Some(watch) => watch.is_alive(),
+            None => started >= self.first_own_event,
+        })
+    }
+
+    pub(super) fn claim_request(&mut self, point: Seq) -> Claim {
+        let (claim, watch) = self.claim();
+        self.request = Some((point, watch));
+        claim
+    }
+
+    pub(super) fn release_request(&mut self, point: Seq) {
+        self.request.take_if(|(out, _)| *out == point);
+    }
+
+    /// Whether a request is with the model, and its reply is still wanted.
+    pub(super) fn awaits_reply(&self, state: &SessionState) -> bool {
+        let progress = &state.progress;
+        let given_up_at = progress.last_stop.as_ref().map(|(at, _)| *at).max(progress.rewound_at);
+        self.request.as_ref().is_some_and(|(point, watch)| watch.is_alive() && given_up_at <= Some(*point))
+    }
+
+    /// The oldest request that the host has not been told of. It counts as told from now on.
+    pub(super) fn next_to_ask<'a>(&mut self, state: &'a SessionState) -> Option<&'a Pending> {
+        if state.pending.is_empty() {
+            self.asked.clear();
+        }
+        state.pending.iter().find(|pending| self.asked.insert(pending.requested_at_seq))
+    }
+}
