@@ -1,6 +1,6 @@
 //! An independent checker of the rules that a request to a model provider must obey.
 //!
-//! It is written from the providers' side (`docs/providers.md` lists the rules and their sources)
+//! It is written from the providers' side (`docs/provider-rules.md` lists the rules and their sources)
 //! and shares no code with the renderers that it judges. It sees one request at a time, so it cannot
 //! tell whether signed reasoning is the text that was signed. An empty conversation passes.
 

@@ -9,4 +9,5 @@ mod failures;
 mod golden;
 mod processes;
 mod projections;
+mod providers;
 mod shell_differential;

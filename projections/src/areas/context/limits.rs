@@ -17,12 +17,13 @@ const CROWDED_MAX_SIDE: usize = 2000;
 pub(super) struct Limits<'a> {
     api: &'a Api,
     image_count: usize,
+    image_bytes: usize,
     longest_side: usize,
 }
 
 impl<'a> Limits<'a> {
     pub(super) fn new(api: &'a Api) -> Self {
-        Self { api, image_count: 0, longest_side: 0 }
+        Self { api, image_count: 0, image_bytes: 0, longest_side: 0 }
     }
 
     /// Replaces each image or document that the provider would refuse with a note.
@@ -46,12 +47,16 @@ impl<'a> Limits<'a> {
 
     fn admit(&mut self, image: &Image) -> Result<(), String> {
         let Image { width, height, .. } = *image;
-        let (max_bytes, max_side, max_count) = match self.api.format {
-            Format::Anthropic => (5 * MIB, 8000, 600),
-            Format::OpenaiChat | Format::OpenaiResponses => (20 * MIB, usize::MAX, 1500),
-            Format::Gemini => (20 * MIB, usize::MAX, 3600),
+        let (max_bytes, max_total_bytes, max_side, max_count) = match self.api.format {
+            // A whole request may have 32 MB, and its text needs room too.
+            Format::Anthropic => (5 * MIB, 26 * MIB, 8000, 600),
+            Format::OpenaiChat | Format::OpenaiResponses => (20 * MIB, usize::MAX, usize::MAX, 1500),
+            Format::Gemini => (20 * MIB, usize::MAX, usize::MAX, 3600),
         };
-        let max_bytes = self.api.profile().max_image_bytes.unwrap_or(max_bytes);
+        let profile = self.api.profile();
+        let max_bytes = profile.max_image_bytes.unwrap_or(max_bytes);
+        let max_total_bytes = profile.max_total_image_bytes.unwrap_or(max_total_bytes);
+        let max_count = profile.max_images.unwrap_or(max_count);
         let longest_side = self.longest_side.max(width).max(height);
         let is_crowded = self.api.format == Format::Anthropic && self.image_count >= CROWD;
 
@@ -72,7 +77,11 @@ impl<'a> Limits<'a> {
         if self.image_count >= max_count {
             return Err(format!("past the limit of {max_count} for a request"));
         }
+        if self.image_bytes + image.base64.len() > max_total_bytes {
+            return Err(format!("past the limit of {max_total_bytes} bytes for a request's images"));
+        }
         self.image_count += 1;
+        self.image_bytes += image.base64.len();
         self.longest_side = longest_side;
         Ok(())
     }

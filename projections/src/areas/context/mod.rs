@@ -5,7 +5,7 @@
 //!
 //! Whatever happened to the session, in every format each call is followed by exactly one result, call ids are
 //! unique and acceptable, nothing is blank, and reasoning goes back only to the vendor that gave it. A longer
-//! history gives a request that starts with the shorter one. `docs/providers.md` lists each provider's rules.
+//! history gives a request that starts with the shorter one. `docs/provider-rules.md` lists each provider's rules.
 
 // A request is made in three steps. `build` turns the history into items that suit any provider, `prepare` fits
 // them to one vendor's profile and limits, and a format's `render` writes them.

@@ -1,4 +1,4 @@
-//! What each vendor's servers need beyond their format. `docs/providers.md` gives the source of every entry.
+//! What each vendor's servers need beyond their format. `docs/provider-rules.md` gives the source of every entry.
 
 use super::wire_ids::IdStyle;
 
@@ -10,6 +10,9 @@ pub(super) struct Profile {
     pub(super) name: &'static str,
     /// The largest image, as base64, if that is less than the format's own limit.
     pub(super) max_image_bytes: Option<usize>,
+    /// The same for all the images of a request together, and for their number.
+    pub(super) max_total_image_bytes: Option<usize>,
+    pub(super) max_images: Option<usize>,
     pub(super) takes_image_urls: bool,
     pub(super) pdfs: Pdfs,
     pub(super) max_tool_name_len: usize,
@@ -43,6 +46,8 @@ pub(super) enum Pdfs {
 const UNKNOWN: Profile = Profile {
     name: "",
     max_image_bytes: None,
+    max_total_image_bytes: None,
+    max_images: None,
     takes_image_urls: true,
     pdfs: Pdfs::AsFile,
     max_tool_name_len: 64,
@@ -89,6 +94,7 @@ pub(super) const PROFILES: &[Profile] = &[
         name: "mistral",
         max_image_bytes: Some(10 * MIB),
         pdfs: Pdfs::AsDocumentUrl,
+        max_tool_name_len: 64,
         call_ids: IdStyle::NineAlphanumerics,
         takes_back: Some(&["thinking"]),
         needs_user_before_reply: true,
@@ -96,7 +102,13 @@ pub(super) const PROFILES: &[Profile] = &[
         needs_reply_after_results: true,
         ..COMPATIBLE
     },
-    Profile { name: "groq", max_image_bytes: Some(4 * MIB), takes_back: Some(&["reasoning"]), ..COMPATIBLE },
+    Profile {
+        name: "groq",
+        max_total_image_bytes: Some(4 * MIB),
+        max_images: Some(5),
+        takes_back: Some(&["reasoning"]),
+        ..COMPATIBLE
+    },
     Profile { name: "ollama", takes_image_urls: false, takes_back: Some(&["reasoning"]), ..COMPATIBLE },
     Profile {
         name: "vllm",
@@ -108,6 +120,7 @@ pub(super) const PROFILES: &[Profile] = &[
     Profile {
         name: "kimi",
         takes_image_urls: false,
+        max_tool_name_len: 64,
         call_ids: IdStyle::Numbered,
         takes_back: Some(&["reasoning_content"]),
         needs_with_calls: Some("reasoning_content"),

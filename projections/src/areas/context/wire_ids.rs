@@ -55,6 +55,13 @@ impl WireIds {
         self.style.accepts(id) && self.used.insert(id.into())
     }
 
+    /// Takes an unused id of any length, because this very server gave it and its reasoning may name it.
+    pub(super) fn claim_own(&mut self, id: &str) -> bool {
+        matches!(self.style, IdStyle::Plain(_) | IdStyle::PlainOrNumbered)
+            && IdStyle::Plain(usize::MAX).accepts(id)
+            && self.used.insert(id.into())
+    }
+
     /// The call's own id if it will do, or else one that is the same in every request.
     pub(super) fn for_call(&mut self, message: Seq, call_id: &str, tool: &str) -> String {
         let (mut id, mut number) = (call_id.to_owned(), self.used.len());

@@ -9,6 +9,7 @@ mod queries;
 mod replies;
 mod usage;
 
+pub use context::png;
 use proptest::test_runner::Config;
 use sessionlog_projections::{Event, Projection};
 

@@ -110,9 +110,9 @@ impl Writer {
 
 fn model_part(exchange: &Exchange, step: &Step) -> Option<Object> {
     let Step { block, native, .. } = step;
-    // Other formats tag their blocks with a `type`, and `candidate` holds what came beside the parts.
+    // Other formats tag their blocks with a `type`, and `candidate` and `message` hold what came beside them.
     let not_in_a_part =
-        ["type", "candidate", "blockReason", "extra_content", "functionCall", "functionResponse"];
+        ["type", "candidate", "message", "blockReason", "extra_content", "functionCall", "functionResponse"];
     let is_part = !native.is_empty() && not_in_a_part.iter().all(|key| native.get(key).is_none());
     let is_signed = is_part && exchange.intact && native.get(SIGNATURE).is_some();
     match block.kind {

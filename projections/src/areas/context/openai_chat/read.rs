@@ -74,7 +74,7 @@ fn read_blocks(message: &Object) -> Result<Vec<Block>, Refusal> {
     // Audio, images, annotations and whatever else a server adds are kept, though never sent back.
     let rest = message.only(|key| !MAPPED_FIELDS.contains(&key) && !REASONING_FIELDS.contains(&key));
     if rest.has_more_than(&[]) {
-        blocks.push(Block::new(BlockKind::Opaque).native(rest.to_json()));
+        blocks.push(Block::new(BlockKind::Opaque).native(Object::default().with("message", rest).to_json()));
     }
     Ok(blocks)
 }

@@ -14,7 +14,9 @@ use crate::schema::marks::is_blank;
 
 pub(in crate::areas::context) fn render(context: &Context, items: &[Item], api: &Api) -> RequestBody {
     let profile = api.profile();
-    let mut writer = Writer { profile, messages: Vec::new(), ids: WireIds::new(profile.call_ids) };
+    // Replies of any server that was not named are recorded as OpenAI's, so that name proves nothing.
+    let vendor = Some(api.provider()).filter(|vendor| vendor != api.format.vendor());
+    let mut writer = Writer { profile, vendor, messages: Vec::new(), ids: WireIds::new(profile.call_ids) };
     writer.messages.extend(context.instructions().map(|text| Object::of_role("system", text)));
     for item in items {
         match item {
@@ -41,6 +43,7 @@ fn tool(tool: Tool) -> Json {
 
 struct Writer {
     profile: &'static Profile,
+    vendor: Option<String>,
     messages: Vec<Object>,
     ids: WireIds,
 }
@@ -82,7 +85,11 @@ impl Writer {
         let (mut calls, mut results, mut moved) = (Vec::new(), Vec::new(), Vec::new());
         for step in &exchange.steps {
             let Some((call_id, outcome)) = step.call() else { continue };
-            let id = self.ids.for_call(exchange.id, call_id, &step.block.tool_name);
+            let id = if self.vendor.as_ref() == Some(&exchange.provider) && self.ids.claim_own(call_id) {
+                call_id.to_owned()
+            } else {
+                self.ids.for_call(exchange.id, call_id, &step.block.tool_name)
+            };
             calls.push(self.call(step, &id, calls.is_empty()));
             results.push(Object::of_role("tool", outcome.flagged_text()).with("tool_call_id", id));
             moved.extend(media(&outcome.content));

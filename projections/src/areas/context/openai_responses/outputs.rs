@@ -50,7 +50,8 @@ pub(super) fn output(call: &Object, outcome: &Outcome) -> Output {
                     Content::Text(format!("The tool search gave: {}", outcome.flagged_text()).into()),
                 );
             }
-            item.with("execution", "client")
+            item.with("type", "tool_search_output")
+                .with("execution", "client")
                 .with("status", "completed")
                 .with("tools", tools.unwrap_or_default())
         }

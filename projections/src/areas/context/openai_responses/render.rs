@@ -133,8 +133,9 @@ impl Writer {
                     outputs.push(output(&call, outcome));
                     call
                 }
-                (None, native) if step.block.kind == BlockKind::Text => {
-                    native.unwrap_or_else(|| assistant_text(&step.block.text))
+                (None, Some(message)) if step.block.kind == BlockKind::Text && keeps_id => message,
+                (None, _) if step.block.kind == BlockKind::Text => {
+                    assistant_text(&step.block.text).with_copy("phase", &step.native)
                 }
                 (None, Some(item)) if keeps_id || can_go_without_id(&item) => server_items.sent(step, item),
                 (None, _) => continue,
@@ -246,9 +247,9 @@ fn as_input(item: &Object) -> Object {
     if item.is_null("status") { item.without("status") } else { item }
 }
 
+/// The form for a message that has no item id. The one with `output_text` parts needs an id.
 fn assistant_text(text: &str) -> Object {
-    let part = Object::of_type("output_text").with("text", text).with("annotations", Vec::<Json>::new());
-    message("assistant", vec![part])
+    Object::of_type("message").with("role", "assistant").with("content", text)
 }
 
 fn is_assistant_message(item: &Object) -> bool {
