@@ -1,14 +1,13 @@
 //! Which calls ran with no recorded approval, and what a policy would have said to each.
 
 use serde::Serialize;
-use sessionlog::calls::Trail;
 use sessionlog::permissions::{Check, Verdict};
 use sessionlog::{CallId, Reader, Seq, SessionId, Timestamp};
 
-use crate::calls::{Approval, Call, Outcome};
+use crate::calls::{Approval, Call, Outcome, walk};
 use crate::policy::savings::Savings;
 use crate::policy::{Policy, Saving};
-use crate::view::text::{counted, one_line};
+use crate::view::text::one_line;
 use crate::{Observer, Result, Scope};
 
 const SUGGESTION_COUNT: usize = 5;
@@ -60,6 +59,7 @@ pub struct Entry {
     /// The event that declared it.
     pub sequence: Seq,
     /// When it was declared.
+    #[serde(serialize_with = "crate::view::time_as_json")]
     pub time: Timestamp,
     /// Its id.
     pub call_id: CallId,
@@ -97,22 +97,10 @@ impl Query {
     /// As for [`Scope::for_each`].
     pub fn run(&self, scope: &Scope, observer: &mut dyn Observer) -> Result<Report> {
         let (mut report, mut savings) = (Report::default(), Savings::default());
-        scope.for_each(observer, |session, observer| {
-            let trail = session.project::<Trail>()?;
-            if trail.lost_events() > 0 {
-                let lost = counted(trail.lost_events(), "event");
-                observer.warning(&format!(
-                    "{} lost {lost} to damage, so calls may be missing here",
-                    session.id()
-                ));
-                report.lost_events += trail.lost_events();
-            }
-            let workspace = &trail.state().settings.workspace_root;
-            let gate = self.policy.as_ref().map(|policy| policy.gate(workspace)).transpose()?;
-            // Across the store, an inherited call is counted in the session that made it.
-            let records =
-                trail.into_calls().into_iter().filter(|call| scope.is_one_session() || !call.inherited);
-            for call in records.map(Call::from) {
+        report.lost_events = walk::for_each(scope, observer, |session, state, calls| {
+            let gate =
+                self.policy.as_ref().map(|policy| policy.gate(&state.settings.workspace_root)).transpose()?;
+            for call in calls {
                 let call = &call;
                 report.totals.add(call);
                 let check = gate.as_ref().map(|gate| gate.judge(call));

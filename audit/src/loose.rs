@@ -56,13 +56,41 @@ pub(crate) fn parse<'a, T: Loose<'a>>(json: &'a str) -> T {
     serde_json::from_str(json).map_or_else(|_| T::default(), |Loosely(value)| value)
 }
 
+/// Reads a value that was left unread.
+pub(crate) fn read<'a, T: Loose<'a>>(raw: Raw<'a>) -> T {
+    raw.map_or_else(T::default, |raw| parse(raw.get()))
+}
+
 /// The members of an object in their order, unread.
 pub(crate) fn members(json: &str) -> Vec<(Text<'_>, &RawValue)> {
     parse::<Members>(json).0
 }
 
+/// Members of an object, unread.
 #[derive(Default)]
-struct Members<'a>(Vec<(Text<'a>, &'a RawValue)>);
+pub(crate) struct Members<'a>(pub(crate) Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'a> Members<'a> {
+    /// The value of a key, unless that is null.
+    pub(crate) fn get(&self, key: &str) -> Option<&'a str> {
+        let (_, value) = self.0.iter().rfind(|(name, _)| name == key)?;
+        Some(value.get()).filter(|json| *json != "null")
+    }
+
+    /// Whether the key is there, whatever its value.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.0.iter().any(|(name, _)| name == key)
+    }
+
+    /// The value of a key as a `T`.
+    pub(crate) fn read<T: Loose<'a>>(&self, key: &str) -> T {
+        self.get(key).map_or_else(T::default, parse)
+    }
+
+    pub(crate) fn text(&self, key: &str) -> Text<'a> {
+        self.read(key)
+    }
+}
 
 impl<'a> Loose<'a> for Members<'a> {
     fn from_object<A: MapAccess<'a>>(mut object: A) -> Result<Self, A::Error> {
@@ -77,6 +105,28 @@ impl<'a> Loose<'a> for Members<'a> {
 /// The content of a JSON string, or any other JSON as it is.
 pub(crate) fn unquoted(json: &str) -> Text<'_> {
     if json.starts_with('"') { parse(json) } else { json.into() }
+}
+
+/// Where each string of some JSON is, with its quotes. Keys count too, and the JSON need not be whole.
+pub(crate) fn string_spans(json: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let (bytes, mut end) = (json.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        let start = end + memchr::memchr(b'"', &bytes[end..])?;
+        let mut at = start + 1;
+        loop {
+            at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
+            if bytes[at] == b'"' {
+                end = at + 1;
+                return Some(start..end);
+            }
+            at += 2;
+        }
+    })
+}
+
+/// Every string of some JSON, without its escapes.
+pub(crate) fn strings(json: &str) -> Vec<String> {
+    string_spans(json).map(|span| unquoted(&json[span]).into()).collect()
 }
 
 /// The value at a path of keys and list indexes, unread.
@@ -181,8 +231,26 @@ pub(crate) struct Count {
 
 impl<'a> Loose<'a> for Count {
     fn read<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = Raw::deserialize(deserializer)?.map_or(Ok(0), |raw| raw.get().parse());
-        Ok(Self { is_malformed: value.is_err(), value: value.unwrap_or(0) })
+        let value = Raw::deserialize(deserializer)?.map_or(Some(0), |raw| whole_number(raw.get()));
+        Ok(Self { is_malformed: value.is_none(), value: value.unwrap_or(0) })
+    }
+}
+
+/// Reads `12`, and also `12.0`, `1.2e1` and `"12"`, as other programs write it when they save a file again.
+fn whole_number(json: &str) -> Option<u64> {
+    const LARGEST_EXACT: f64 = (1_u64 << 53) as f64;
+    let text = json.trim_matches('"').trim();
+    text.parse().ok().or_else(|| {
+        let number: f64 = text.parse().ok()?;
+        (number.fract() == 0.0 && (0.0..=LARGEST_EXACT).contains(&number)).then_some(number as u64)
+    })
+}
+
+/// An exit code, which may be negative or absent.
+impl<'a> Loose<'a> for Option<i64> {
+    fn read<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        let code = |json: &str| json.parse().ok().or_else(|| whole_number(json)?.try_into().ok());
+        Ok(Raw::deserialize(deserializer)?.and_then(|raw| code(raw.get())))
     }
 }
 
@@ -190,16 +258,6 @@ impl<'a> Loose<'a> for Count {
 impl<'a, T: Loose<'a>> Loose<'a> for Box<T> {
     fn from_object<A: MapAccess<'a>>(object: A) -> Result<Self, A::Error> {
         T::from_object(object).map(Box::new)
-    }
-}
-
-/// Whether a key is there, whatever its value.
-#[derive(Default, Clone, Copy)]
-pub(crate) struct Present(pub(crate) bool);
-
-impl<'a> Loose<'a> for Present {
-    fn read<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        IgnoredAny::deserialize(deserializer).map(|_| Self(true))
     }
 }
 
@@ -222,16 +280,21 @@ impl<'a, B: Loose<'a> + From<Text<'a>>> Loose<'a> for Content<B> {
     }
 }
 
-/// Declares structs that are read from JSON objects. Other keys are skipped, and of a repeated key
-/// the last one counts, as it does for the programs that write these files.
+/// Declares structs that are read from JSON objects. Of a repeated key the last one counts, as it does for the
+/// programs that write these files.
+///
+/// Other keys are skipped, unless the struct ends in `..FIELD except [KEYS]`. That field then collects them all
+/// but the listed ones, which are known to be of no use.
 macro_rules! shapes {
     ($($(#[$meta:meta])* struct $name:ident $(<$life:lifetime>)? {
         $($(#[$field_meta:meta])* $key:literal => $field:ident: $type:ty,)+
+        $(..$rest:ident except [$($useless:literal),* $(,)?])?
     })+) => {$(
         $(#[$meta])*
         #[derive(Default)]
         pub(crate) struct $name $(<$life>)? {
             $($(#[$field_meta])* pub(crate) $field: $type,)+
+            $(pub(crate) $rest: $crate::loose::Members<'a>,)?
         }
 
         impl<'a> $crate::loose::Loose<'a> for $name $(<$life>)? {
@@ -241,6 +304,9 @@ macro_rules! shapes {
                 while let Some(Loosely(key)) = object.next_key::<Loosely<Text>>()? {
                     match &*key {
                         $($key => shape.$field = object.next_value::<Loosely<_>>()?.0,)+
+                        $(_ if !<[&str]>::contains(&[$($useless),*], &&*key) => {
+                            shape.$rest.0.push((key, object.next_value()?));
+                        })?
                         _ => _ = object.next_value::<serde::de::IgnoredAny>()?,
                     }
                 }
@@ -270,6 +336,16 @@ mod tests {
         for wrong in ["null", "-1", "1.5", "18446744073709551616", "{\"a\":[1]}"] {
             let json = format!(r#"{{"n":{wrong},"t":{wrong},"l":[{wrong},true]}}"#);
             assert_eq!(parse::<Sample>(&json), Sample { list: vec![false, true], ..Sample::default() });
+        }
+    }
+
+    #[test]
+    fn a_count_may_be_written_as_a_float_or_a_string() {
+        for json in ["12", "12.0", "1.2e1", "\"12\"", "\" 12.0\""] {
+            assert_eq!(whole_number(json), Some(12), "{json}");
+        }
+        for json in ["12.5", "-12", "\"1,200\"", "\"NaN\"", "\"inf\"", "1e300", "true"] {
+            assert_eq!(whole_number(json), None, "{json}");
         }
     }
 

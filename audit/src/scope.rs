@@ -1,5 +1,6 @@
 //! The sessions that a question is about.
 
+use sessionlog::session::Summary;
 use sessionlog::{Reader, SessionId, Store};
 
 use crate::error::is_not_found;
@@ -59,5 +60,21 @@ impl Scope {
             }
         }
         Ok(())
+    }
+
+    /// The same without the sessions that a newer import has superseded, unless one of those was asked for.
+    pub(crate) fn for_each_counted(
+        &self,
+        observer: &mut dyn Observer,
+        mut visit: impl FnMut(&Reader, &mut dyn Observer) -> Result<()>,
+    ) -> Result<()> {
+        self.for_each(observer, |session, observer| {
+            // Damage is for `visit` to report, after what it can read.
+            let is_superseded = |it: Summary| sessions::successor(&self.store, &it.provenance).is_some();
+            if !self.is_one_session() && session.summary().is_ok_and(is_superseded) {
+                return Ok(());
+            }
+            visit(session, observer)
+        })
     }
 }

@@ -1,29 +1,25 @@
-//! Finds text in messages, tool calls and their results.
+//! Finds text in messages, tool calls and their results, and in whatever else an event holds.
 
 use std::io;
 use std::ops::Range;
 
 use regex::{Regex, RegexBuilder};
 use serde::Serialize;
+use sessionlog::session::TitleSource;
 use sessionlog::{Filter, Kind, Payload, Seq, SessionId, Timestamp};
 
 use crate::view::rows::Rows;
 use crate::view::text::one_line;
 use crate::view::{fields, with_whole_output};
-use crate::{Error, Observer, Result, Scope};
+use crate::{Error, Observer, Result, Scope, loose};
 
-const SEARCHED: [Kind; 11] = [
-    Kind::UserMessage,
-    Kind::SystemMessageAdded,
-    Kind::AssistantReply,
-    Kind::AssistantCommit,
-    Kind::AssistantWorklogCommit,
-    Kind::ReasoningDelta,
-    Kind::ToolCallDeclared,
-    Kind::ToolExecStart,
-    Kind::ToolExecEnd,
-    Kind::ExecutionDeclared,
-    Kind::Continuation,
+/// These hold no text but ids and the pieces of other events.
+const UNSEARCHED: [Kind; 5] = [
+    Kind::ImportProgressed,
+    Kind::ImportCovered,
+    Kind::TurnProviderUsageReported,
+    Kind::UsageItemized,
+    Kind::ContextFillRecorded,
 ];
 const BEFORE_BYTES: usize = 30;
 const AFTER_COLUMNS: usize = 60;
@@ -46,6 +42,7 @@ pub struct Hit {
     /// The event.
     pub sequence: Seq,
     /// Its time.
+    #[serde(serialize_with = "crate::view::time_as_json")]
     pub time: Timestamp,
     /// Its type.
     pub r#type: &'static str,
@@ -92,17 +89,22 @@ impl Query {
         observer: &mut dyn Observer,
         mut take: impl FnMut(Hit) -> io::Result<()>,
     ) -> Result<()> {
-        scope.for_each(observer, |session, _| {
+        scope.for_each_counted(observer, |session, _| {
             let mut rows = Rows::new(session.id());
             let mut title = None;
-            for event in session.replay(Filter::new().only(SEARCHED))? {
+            for event in session.replay(Filter::new())? {
                 let event = with_whole_output(event?, session)?;
+                let repeats_prompt = matches!(&event.payload, Payload::SessionTitleUpdated(it) if it.source == TitleSource::Fallback);
+                if repeats_prompt || UNSEARCHED.contains(&event.kind()) {
+                    continue;
+                }
                 let row = rows.describe(&event);
                 let mut texts = row
                     .parts
                     .into_iter()
                     .flat_map(|part| [part.text, part.label])
-                    .chain(inputs(&event.payload));
+                    .chain([row.note])
+                    .chain(unshown(&event.payload));
                 let Some([before, found, after]) =
                     texts.find_map(|text| Some(excerpt(&text, self.pattern.find(&text)?)))
                 else {
@@ -130,12 +132,18 @@ impl Query {
     }
 }
 
-/// All of the calls' arguments, of which a row shows only a shell tool's command.
-fn inputs(payload: &Payload) -> Vec<String> {
+/// What a row leaves out, or shows with escapes: most of a call's arguments, and the texts inside JSON.
+fn unshown(payload: &Payload) -> Vec<String> {
+    let whole = |json: &str| [vec![fields(json)], loose::strings(json)].concat();
     match payload {
-        Payload::AssistantReply(reply) => reply.blocks.iter().map(|block| fields(&block.input)).collect(),
-        Payload::ToolCallDeclared(call) => vec![fields(&call.input)],
-        Payload::ToolExecStart(call) => vec![fields(&call.input)],
+        Payload::AssistantReply(reply) => reply.blocks.iter().flat_map(|block| whole(&block.input)).collect(),
+        Payload::ToolCallDeclared(call) => whole(&call.input),
+        Payload::ToolExecStart(call) => whole(&call.input),
+        Payload::SourceRecord(record) => loose::strings(&record.raw),
+        Payload::CallObserved(observed) => observed.changes.iter().map(|it| it.diff.clone()).collect(),
+        Payload::Continuation(it) => {
+            it.replacement.iter().flat_map(|json| loose::strings(json.as_str())).collect()
+        }
         _ => Vec::new(),
     }
 }

@@ -1,5 +1,6 @@
 //! Finding and listing sessions.
 
+use sessionlog::imports::Provenance;
 use sessionlog::session::Summary;
 use sessionlog::{Archived, ListQuery, ListedSession, Reader, SessionId, Store, Timestamp};
 
@@ -36,6 +37,23 @@ pub fn find(store: &Store, name: &str) -> Result<Reader> {
 pub fn parent_id(summary: &Summary) -> Option<&SessionId> {
     let source = summary.catalog.forked_from.as_ref().map(|fork| &fork.session_id);
     source.or(summary.parent.as_ref().map(|parent| &parent.session_id))
+}
+
+/// The session that is counted in place of one with this provenance, if the store still has it.
+pub(crate) fn successor(store: &Store, provenance: &Provenance) -> Option<SessionId> {
+    provenance.superseded_by.clone().filter(|id| store.reader(id).is_ok())
+}
+
+/// The id itself, or that of the session that has taken its place.
+pub(crate) fn current_id(store: &Store, id: &SessionId) -> SessionId {
+    // A limit, because appended events could make the chain a circle.
+    const MAX_REFRESHES: usize = 100;
+    let next = |id: &SessionId| successor(store, &store.reader(id).ok()?.summary().ok()?.provenance);
+    std::iter::successors(Some(id.clone()), next).take(MAX_REFRESHES).last().unwrap_or_else(|| id.clone())
+}
+
+pub(crate) fn is_from_progress(provenance: &Provenance) -> bool {
+    provenance.description.as_ref().is_some_and(|it| it.from_progress)
 }
 
 /// The size of the files in a session's folder, some of which a fork may share.

@@ -62,6 +62,9 @@ pub struct SessionStats {
     pub inherited: Figures,
     /// The size of its files.
     pub disk_bytes: u64,
+    /// Whether it is a sub-agent that is known only from its parent's progress records, which lack some usage.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_progress: bool,
 }
 
 /// Calls, tokens and cost.
@@ -109,14 +112,14 @@ impl Query {
             tools: self.by.contains(&By::Tool).then(BTreeMap::new),
             ..Report::default()
         };
-        scope.for_each(observer, |session, _| report.add(session))?;
+        scope.for_each_counted(observer, |session, _| report.add(session))?;
         Ok(report)
     }
 }
 
 impl Report {
     fn add(&mut self, session: &Reader) -> Result<()> {
-        let usage = session.state()?.usage;
+        let SessionState { usage, provenance, .. } = session.state()?;
         if let Some(models) = &mut self.models {
             add_groups(models, session, By::Model)?;
         }
@@ -132,6 +135,7 @@ impl Report {
             own: Figures { tally: usage.own },
             inherited: Figures { tally: usage.inherited },
             disk_bytes: disk_bytes(session),
+            from_progress: crate::sessions::is_from_progress(&provenance),
         });
         Ok(())
     }

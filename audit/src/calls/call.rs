@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 use sessionlog::calls::{Approval, CallRecord, Grounds, Outcome, StopCause};
+use sessionlog::imports::FileChange;
 use sessionlog::inbox::Resolution;
 use sessionlog::permissions::{Basis, Grant, Need, PermissionScope, Verdict};
 use sessionlog::{Actor, CallId, Keyed, Seq, Timestamp, TurnId};
 
-use super::tools;
+use super::{changes, tools};
 use crate::view::{self, NOT_RECORDED};
 
 /// One call of a tool.
@@ -20,13 +21,18 @@ pub struct Call {
     /// The event that declared it.
     pub sequence: Seq,
     /// When it was declared.
+    #[serde(serialize_with = "view::time_as_json")]
     pub time: Timestamp,
     /// The tool's name.
     pub tool: String,
     /// The arguments.
     pub input: String,
-    /// As the gate logged them, or else as the tool's name and input suggest.
+    /// As the gate logged them or a recording shows them, or else as the tool's name and input suggest.
     pub needs: Vec<Need>,
+    /// Whether it may have done more than `needs` says, as a script or input to a running command can.
+    pub opaque: bool,
+    /// The exit code of its command.
+    pub exit_code: Option<i64>,
     /// Whether it was copied from another session's history.
     pub inherited: bool,
     /// False if all that the log has of it is a result or a request.
@@ -42,6 +48,11 @@ pub struct Call {
     approval: Approval,
     #[serde(skip)]
     may_have_run: bool,
+    /// The base of its relative paths.
+    #[serde(skip)]
+    pub(crate) directory: String,
+    #[serde(skip)]
+    recorded_changes: Vec<FileChange>,
 }
 
 /// The event that closed a call without a result.
@@ -77,10 +88,12 @@ pub struct Decision {
 impl From<CallRecord> for Call {
     fn from(record: CallRecord) -> Self {
         let (approval, may_have_run) = (record.approval(), record.may_have_run());
-        let needs = if record.needs.is_empty() && !record.tool_name.is_empty() {
-            tools::needs(&record.tool_name, &record.input, &record.workspace_root)
+        let known = if record.needs.is_empty() { record.observed_needs } else { record.needs };
+        let opaque = known.is_empty() && tools::is_opaque(&record.tool_name, &record.input);
+        let needs = if known.is_empty() && !record.tool_name.is_empty() {
+            tools::needs(&record.tool_name, &record.input, &record.workspace_root, &record.directory)
         } else {
-            record.needs
+            known
         };
         let tool = if record.tool_name.is_empty() { NOT_RECORDED.into() } else { record.tool_name };
         Self {
@@ -103,6 +116,10 @@ impl From<CallRecord> for Call {
             }),
             approval,
             may_have_run,
+            opaque,
+            exit_code: record.exit_code,
+            directory: if record.directory.is_empty() { record.workspace_root } else { record.directory },
+            recorded_changes: record.changes,
         }
     }
 }
@@ -177,6 +194,15 @@ impl Call {
     /// The verdict that it ran under, or would.
     pub fn approval(&self) -> Approval {
         self.approval
+    }
+
+    /// The files that it changed, as far as its tool is known. What a shell command writes is not seen.
+    pub fn changes(&self) -> Vec<FileChange> {
+        let may_have_worked = self.may_have_run && self.outcome != Outcome::Failed;
+        if !may_have_worked && self.recorded_changes.is_empty() {
+            return Vec::new();
+        }
+        changes::of_call(&self.tool, &self.input, &self.directory, self.recorded_changes.clone())
     }
 
     /// The command, paths or host, or else the input.

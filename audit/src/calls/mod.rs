@@ -1,7 +1,9 @@
 //! What the agent did, and who allowed it, call by call.
 
 pub(crate) mod call;
+pub(crate) mod changes;
 pub(crate) mod tools;
+pub(crate) mod walk;
 
 use sessionlog::calls::Trail;
 pub use sessionlog::calls::{Approval, Outcome};

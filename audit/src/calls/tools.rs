@@ -1,98 +1,214 @@
 //! What the tools of well-known agents need permission for.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
 use sessionlog::permissions::{Access, CommandNeed, Need};
 
+use super::changes;
+use crate::import::Format;
 use crate::loose::{self, Content, Text, first_of, shapes};
 
-const SHELL_TOOLS: [&str; 10] = [
-    "Bash",
-    "bash",
-    "bash_command",
-    "exec_command",
-    "execute_bash",
-    "local_shell",
-    "run_shell_command",
-    "shell",
-    "shell_command",
-    "terminal",
-];
-const READ_TOOLS: [&str; 6] = ["Read", "NotebookRead", "Grep", "read_file", "search_files", "view_image"];
-const LIST_TOOLS: [&str; 3] = ["Glob", "LS", "list_dir"];
-const WRITE_TOOLS: [&str; 6] = ["Write", "Edit", "MultiEdit", "NotebookEdit", "write_file", "patch"];
-const WEB_TOOLS: [&str; 3] = ["WebFetch", "web_fetch", "web_search"];
-const PATCH_HEADINGS: [&str; 4] =
-    ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
+/// What a tool does. Each importer lists its agent's.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Tool {
+    Shell,
+    /// It types into a command that is running.
+    Keys,
+    /// It runs a script that calls other tools.
+    Script,
+    Read,
+    /// It reads the files under a folder, by default the current one.
+    Search,
+    List,
+    Write,
+    /// It applies a patch in Codex's format.
+    Patch,
+    /// It reads or writes, as its `command` says.
+    Editor,
+    Web,
+}
+
+impl Tool {
+    /// A name means the same whichever agent uses it, since a trajectory or a host may use any agent's tools.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        static TOOLS: LazyLock<HashMap<&str, Tool>> =
+            LazyLock::new(|| Format::ALL.iter().flat_map(|format| format.profile().tools).copied().collect());
+        TOOLS.get(name).copied()
+    }
+}
 
 shapes! {
     struct Input<'a> {
         "command" => command: Content<Text<'a>>,
         "cmd" => cmd: Text<'a>,
         "keystrokes" => keystrokes: Text<'a>,
+        "chars" => chars: Text<'a>,
         "workdir" => workdir: Text<'a>,
         "working_directory" => working_directory: Text<'a>,
+        "dir_path" => dir_path: Text<'a>,
+        "directory" => directory: Text<'a>,
         "file_path" => file_path: Text<'a>,
+        "filePath" => camel_file_path: Text<'a>,
+        "absolute_path" => absolute_path: Text<'a>,
         "notebook_path" => notebook_path: Text<'a>,
         "path" => path: Text<'a>,
         "url" => url: Text<'a>,
-        "input" => patch: Text<'a>,
+        "input" => input: Text<'a>,
+        "patch" => patch: Text<'a>,
+        "patchText" => patch_text: Text<'a>,
     }
 }
 
 impl Input<'_> {
-    fn command(&self) -> Option<CommandNeed> {
-        match &self.command.0[..] {
-            [] => Some(first_of([&self.cmd, &self.keystrokes]))
+    fn words(&self) -> Vec<&str> {
+        let line = [&self.cmd, &self.keystrokes].into_iter().find(|line| !line.is_empty());
+        self.command.0.iter().chain(line.filter(|_| self.command.0.is_empty())).map(|word| &**word).collect()
+    }
+
+    pub(super) fn file(&self) -> &str {
+        first_of([
+            &self.file_path,
+            &self.camel_file_path,
+            &self.absolute_path,
+            &self.notebook_path,
+            &self.path,
+            &self.dir_path,
+        ])
+    }
+
+    pub(super) fn is_view(&self) -> bool {
+        self.command.0 == ["view"]
+    }
+
+    /// The patch that a call applies, whose `whole` input this is.
+    pub(super) fn patch<'s>(&'s self, tool: Tool, whole: &'s str) -> Option<&'s str> {
+        match tool {
+            Tool::Patch => Some(first_of([&self.input, &self.patch, &self.patch_text]))
                 .filter(|it| !it.is_empty())
-                .map(CommandNeed::new),
-            [text] => Some(CommandNeed::new(&**text)),
-            [shell, flag, script] if is_shell(shell) && matches!(&**flag, "-c" | "-lc") => {
-                Some(CommandNeed::new(&**script))
-            }
-            words => match Need::argv(words) {
-                Need::Command(need) => Some(need),
-                _ => None,
-            },
+                .or(Some(whole)),
+            Tool::Shell => patch_in(&self.command.0).or_else(|| patch_in(std::slice::from_ref(&self.cmd))),
+            _ => None,
         }
     }
 }
 
-fn is_shell(program: &str) -> bool {
-    matches!(program.trim_start_matches("/usr").trim_start_matches("/bin/"), "bash" | "sh" | "zsh")
+/// The script of `sh -c`, or else the words as one command line.
+fn command_line(words: &[impl AsRef<str>]) -> Option<String> {
+    let is_shell = |program: &str| matches!(program.rsplit('/').next(), Some("bash" | "sh" | "zsh"));
+    match words {
+        [] => None,
+        [line] => Some(line.as_ref().into()),
+        [shell, flag, script] if is_shell(shell.as_ref()) && matches!(flag.as_ref(), "-c" | "-lc") => {
+            Some(script.as_ref().into())
+        }
+        words => crate::view::need_subject(&Need::argv(words)).map(Into::into),
+    }
+}
+
+/// Codex takes `apply_patch` through its shell tool too, as an argument or a here-document.
+fn patch_in<T: AsRef<str>>(words: &[T]) -> Option<&str> {
+    let (first, last) = (words.first()?.as_ref(), words.last()?.as_ref());
+    let before = last.split_once("*** Begin Patch")?.0;
+    (first == "apply_patch" || before.contains("apply_patch")).then_some(last)
 }
 
 /// The command line of a shell tool's call.
 pub(crate) fn command(tool: &str, input: &str) -> Option<String> {
-    SHELL_TOOLS.contains(&tool).then(|| loose::parse::<Input>(input).command())?.map(|need| need.command)
+    (Tool::named(tool) == Some(Tool::Shell)).then(|| command_line(&loose::parse::<Input>(input).words()))?
+}
+
+/// What it takes to run these words in a directory, which is relative to `base`.
+pub(crate) fn command_needs(words: &[impl AsRef<str>], directory: &str, base: &str) -> Vec<Need> {
+    let place = absolute(directory, base);
+    let mut needs = Vec::new();
+    if words.first().is_some_and(|program| program.as_ref() != "apply_patch") {
+        let directory = if directory.is_empty() { "" } else { &place };
+        needs.extend(
+            command_line(words).map(|line| Need::Command(CommandNeed::new(line).directory(directory))),
+        );
+    }
+    needs.extend(patch_needs(patch_in(words).unwrap_or(""), &place));
+    needs
+}
+
+fn patch_needs(patch: &str, base: &str) -> Vec<Need> {
+    changes::of_patch(patch)
+        .iter()
+        .map(|change| Need::path(absolute(&change.path, base), Access::Write))
+        .collect()
+}
+
+/// Whether a call may do more than [`needs`] can tell from its input.
+pub(crate) fn is_opaque(tool: &str, input: &str) -> bool {
+    match Tool::named(tool) {
+        Some(Tool::Script) => !input.starts_with('{'),
+        Some(Tool::Keys) => !typed(&loose::parse(input)).is_empty(),
+        _ => false,
+    }
+}
+
+/// What is typed, unless that is only a key such as Ctrl-C.
+fn typed<'s>(fields: &'s Input<'_>) -> &'s str {
+    first_of([&fields.chars, &fields.input]).trim_matches(|c: char| c.is_control() && c != '\n')
 }
 
 /// What a call would have to be allowed. A tool that is not known here needs only itself.
-pub(crate) fn needs(tool: &str, input: &str, workspace: &str) -> Vec<Need> {
+///
+/// `directory` is where the agent was, if it had left the workspace.
+pub(crate) fn needs(tool: &str, input: &str, workspace: &str, directory: &str) -> Vec<Need> {
     let fields: Input = loose::parse(input);
-    let path = first_of([&fields.file_path, &fields.notebook_path, &fields.path]);
-    let path_need = |path, access| Need::path(absolute(path, workspace), access);
-    let needs = match tool {
-        _ if SHELL_TOOLS.contains(&tool) => {
-            let directory = match first_of([&fields.workdir, &fields.working_directory]) {
-                "" => String::new(),
-                directory => absolute(directory, workspace),
-            };
-            Vec::from_iter(fields.command().map(|need| Need::Command(need.directory(directory))))
+    let base = if directory.is_empty() { workspace } else { directory };
+    let file = |access| vec![Need::path(absolute(fields.file(), base), access)];
+    let needs = match Tool::named(tool) {
+        Some(Tool::Shell) => {
+            let given =
+                first_of([&fields.workdir, &fields.working_directory, &fields.dir_path, &fields.directory]);
+            command_needs(&fields.words(), if given.is_empty() { directory } else { given }, base)
         }
-        _ if READ_TOOLS.contains(&tool) => vec![path_need(path, Access::Read)],
-        _ if LIST_TOOLS.contains(&tool) => vec![path_need(path, Access::List)],
-        _ if WRITE_TOOLS.contains(&tool) => vec![path_need(path, Access::Write)],
-        _ if WEB_TOOLS.contains(&tool) => Vec::from_iter(host(&fields.url).map(Need::host)),
-        "str_replace_editor" => {
-            vec![path_need(path, if fields.command.0 == ["view"] { Access::Read } else { Access::Write })]
+        Some(Tool::Keys) => Some(typed(&fields).trim())
+            .filter(|line| !line.is_empty())
+            .map(Need::command)
+            .into_iter()
+            .collect(),
+        Some(Tool::Script) => script_needs(input, base),
+        Some(Tool::Search) => file(Access::Read),
+        Some(Tool::List) => file(Access::List),
+        Some(Tool::Web) => Vec::from_iter(host(&fields.url).map(Need::host)),
+        Some(Tool::Patch) if fields.file().is_empty() => {
+            patch_needs(fields.patch(Tool::Patch, input).unwrap_or(""), base)
         }
-        "apply_patch" => {
-            let lines = if fields.patch.is_empty() { input.lines() } else { fields.patch.lines() };
-            let paths = lines.filter_map(|line| PATCH_HEADINGS.iter().find_map(|it| line.strip_prefix(it)));
-            paths.map(|path| path_need(path.trim(), Access::Write)).collect()
-        }
-        _ => Vec::new(),
+        _ if fields.file().is_empty() => Vec::new(),
+        Some(Tool::Read) => file(Access::Read),
+        Some(Tool::Editor) if fields.is_view() => file(Access::Read),
+        Some(Tool::Write | Tool::Editor | Tool::Patch) => file(Access::Write),
+        None => Vec::new(),
     };
     if needs.is_empty() { vec![Need::tool(tool)] } else { needs }
+}
+
+/// The commands and patches that a script spells out, for a recording that does not show what it ran.
+fn script_needs(script: &str, base: &str) -> Vec<Need> {
+    static STRINGS: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?<key>\b(?:cmd|command)"?\s*:\s*)?(?<text>"(?:[^"\\]|\\.)*"|'[^']*'|`[^`]*`)"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let mut needs = Vec::new();
+    for found in STRINGS.captures_iter(script) {
+        let quoted = &found["text"];
+        let text = if quoted.starts_with('"') {
+            loose::unquoted(quoted)
+        } else {
+            quoted[1..quoted.len() - 1].into()
+        };
+        if found.name("key").is_some() {
+            needs.extend(command_needs(&[text], "", base));
+        } else {
+            needs.extend(patch_needs(&text, base));
+        }
+    }
+    needs
 }
 
 /// Joins a path to the workspace and takes out `.` and `..` by their spelling, since the recorded
@@ -124,6 +240,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn no_name_means_two_things() {
+        for (name, tool) in Format::ALL.iter().flat_map(|format| format.profile().tools) {
+            assert_eq!(Tool::named(name), Some(*tool), "{name}");
+        }
+    }
+
+    #[test]
     fn shell_file_and_web_tools_are_understood() {
         let write = |path| Need::path(path, Access::Write);
         let cases = [
@@ -143,11 +266,21 @@ mod tests {
                 vec![write("/w/a"), write("/b")],
             ),
             ("WebFetch", r#"{"url":"https://good.test@bad.test/x"}"#, vec![Need::host("bad.test")]),
+            (
+                "shell",
+                r#"{"command":["apply_patch","*** Begin Patch\n*** Add File: a"]}"#,
+                vec![write("/w/a")],
+            ),
+            ("write_stdin", r#"{"chars":"rm x\n"}"#, vec![Need::command("rm x")]),
+            ("write_stdin", r#"{"chars":"\u0003"}"#, vec![Need::tool("write_stdin")]),
+            ("exec", r#"await tools.exec_command({cmd: "rm \"x\""})"#, vec![Need::command("rm \"x\"")]),
+            ("edit", r#"{"filePath":"a"}"#, vec![write("/w/a")]),
+            ("create", r#"{"title":"an issue"}"#, vec![Need::tool("create")]),
             ("Bash", "{broken", vec![Need::tool("Bash")]),
             ("mcp__db__query", r#"{"command":"ls"}"#, vec![Need::tool("mcp__db__query")]),
         ];
         for (tool, input, expected) in cases {
-            assert_eq!(needs(tool, input, "/w"), expected, "{tool} {input}");
+            assert_eq!(needs(tool, input, "/w", ""), expected, "{tool} {input}");
         }
     }
 }

@@ -15,7 +15,7 @@ use sessionlog::{Event, Payload, ReplyId, Timestamp, TurnId};
 use super::Export;
 use crate::Result;
 use crate::view::rows::Rows;
-use crate::view::{join, totals};
+use crate::view::{UNKNOWN_TIME, join, totals};
 
 const SCHEMA_VERSION: &str = "ATIF-v1.7";
 
@@ -59,6 +59,12 @@ pub(crate) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     let mut rows = Rows::new(export.reader.id());
     for event in export.events()? {
         steps.apply(&event?, &mut rows);
+    }
+    // The format wants at least one step.
+    if steps.steps.is_empty()
+        && let Some(first) = export.events()?.next()
+    {
+        steps.start(&first?, Source::System).message = "(The session has no messages.)".into();
     }
     let Steps { steps, trail, .. } = &steps;
     let own = &trail.state().usage.own;
@@ -141,8 +147,13 @@ impl Steps {
             Payload::SessionForked(_) => self.steps.iter_mut().for_each(|step| step.inherited = true),
             _ => {}
         }
-        for call in known_calls..self.trail.calls().len() {
-            if self.trail.calls()[call].declared {
+        let mut calls: Vec<usize> = (known_calls..self.trail.calls().len()).collect();
+        // A call whose result came first is known already.
+        if let (Payload::AssistantReply(reply), Some(turn_id)) = (&event.payload, &event.turn_id) {
+            calls.extend(reply.tool_calls().filter_map(|(id, _)| self.trail.position(turn_id, id)));
+        }
+        for call in calls {
+            if self.trail.calls()[call].declared && !self.step_of_call.contains_key(&call) {
                 let index = self.last_reply(event);
                 self.steps[index].calls.push(call);
                 self.step_of_call.insert(call, index);
@@ -225,7 +236,7 @@ impl Step {
         let compaction = json!({"context_management": {"type": "compaction", "boundary": "replace"}});
         let mut step = without_empty([
             ("step_id", id.into()),
-            ("timestamp", json!(self.time)),
+            ("timestamp", json!((self.time != UNKNOWN_TIME).then_some(self.time))),
             ("source", json!(self.source)),
             ("model_name", json!(self.model)),
             ("reasoning_content", json!(self.reasoning)),

@@ -20,7 +20,7 @@ pub(crate) fn write(export: &Export, state: &SessionState, out: &mut dyn Write) 
         ("Session", export.reader.id().to_string()),
         ("Workspace", state.settings.workspace_root.clone()),
         ("Model", state.settings.model.clone()),
-        ("Started", format!("{} UTC", view::time(state.catalog.created_at))),
+        ("Started", view::time_in_utc(state.catalog.created_at)),
         ("Usage", totals::in_words(&state.usage.own)),
     ];
     for (label, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {

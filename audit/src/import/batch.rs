@@ -4,14 +4,17 @@ use std::ops::Range;
 
 use sessionlog::history::{History, HistoryRewound};
 use sessionlog::imports::SourceRecord;
-use sessionlog::{Draft, Error, Filter, Payload, Projection, Seq, Session, Timestamp, TurnId};
+use sessionlog::{ArtifactInfo, Draft, Error, Filter, Payload, Projection, Seq, Session, Timestamp, TurnId};
 
-use super::recorder::Mapped;
+use super::recorder::{Blob, Mapped};
 use super::{Format, oversize};
 use crate::Result;
 
 /// A long turn is cut into batches of about this much source text, which bounds memory.
 pub(super) const BATCH_BYTES: usize = 256 << 10;
+
+/// Where the blobs of records that are too large for a batch go.
+pub(super) const OVERSIZE_FOLDER: &str = "imported/";
 
 /// A record's kind and text, as ranges of the batch's `texts`.
 struct Held {
@@ -27,14 +30,17 @@ pub(super) struct Batch {
     origins: Vec<Option<usize>>,
     records: Vec<Held>,
     texts: String,
+    /// The images and long outputs that the drafts name.
+    blobs: Vec<Blob>,
+    blob_bytes: usize,
     /// The turn to whose end the history goes back first. Only the log knows that message's sequence.
-    rewind: Option<(TurnId, Option<Timestamp>)>,
+    rewind: Option<(TurnId, Timestamp)>,
 }
 
 impl Batch {
     pub(super) fn new(format: Format) -> Self {
-        let (drafts, origins, records, texts) = Default::default();
-        Self { format, drafts, origins, records, texts, rewind: None }
+        let (drafts, origins, records, texts, blobs) = Default::default();
+        Self { format, drafts, origins, records, texts, blobs, blob_bytes: 0, rewind: None }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -42,7 +48,7 @@ impl Batch {
     }
 
     pub(super) fn source_bytes(&self) -> usize {
-        self.texts.len()
+        self.texts.len() + self.blob_bytes
     }
 
     pub(super) fn ends_turn(&self) -> bool {
@@ -57,7 +63,10 @@ impl Batch {
 
     /// The importer's own notes go before the end of a turn, so that a fork can stop right at that.
     fn insert(&mut self, draft: Draft, origin: Option<usize>) {
-        let is_note = matches!(draft.payload, Payload::SourceRecord(_) | Payload::ImportProgressed(_));
+        let is_note = matches!(
+            draft.payload,
+            Payload::SourceRecord(_) | Payload::ImportProgressed(_) | Payload::ImportCovered(_)
+        );
         let index = self.drafts.len() - usize::from(is_note && self.ends_turn());
         self.drafts.insert(index, draft);
         self.origins.insert(index, origin);
@@ -73,10 +82,16 @@ impl Batch {
         });
         let origin = Some(self.records.len());
         self.records.push(Held { kind: kind_range, text: text_range, is_kept: mapped.keep });
-        self.rewind = self.rewind.take().or(mapped.rewind_to.map(|turn_id| (turn_id, mapped.time)));
-        let kept = mapped
-            .keep
-            .then(|| Draft::new(SourceRecord::new(self.format.name(), kind, text)).time(mapped.time));
+        self.rewind = self.rewind.take().or(mapped.rewind_to.clone().map(|turn_id| (turn_id, mapped.time)));
+        let kept = if mapped.keep {
+            Some(SourceRecord::new(self.format.name(), kind, text))
+        } else {
+            let fields = mapped.unknown_fields_as_json();
+            fields.map(|fields| SourceRecord::new(self.format.name(), format!("{kind}/other-fields"), fields))
+        };
+        let kept = kept.map(|record| Draft::new(record).time(mapped.time));
+        self.blob_bytes += mapped.blobs.iter().map(|blob| blob.bytes.len()).sum::<usize>();
+        self.blobs.extend(mapped.blobs);
         for draft in mapped.drafts.into_iter().chain(kept) {
             self.insert(draft.inherited(mapped.inherited), origin);
         }
@@ -84,6 +99,10 @@ impl Batch {
 
     /// Appends it as one batch. No record is lost, or stops the import, because its drafts are refused.
     pub(super) fn append_to(mut self, session: &mut Session) -> Result<()> {
+        // Blobs go first, so that no event names one that a crash kept from being saved.
+        for Blob { r#ref, media_type, bytes } in self.blobs.drain(..) {
+            session.save_blob(ArtifactInfo::new(r#ref).media_type(media_type), bytes)?;
+        }
         if let Some((turn_id, time)) = self.rewind.take()
             && let Some(message) = last_message(session, &turn_id)?
         {
@@ -122,7 +141,7 @@ impl Batch {
 
     fn move_to_blobs(&mut self, session: &mut Session) -> Result<()> {
         for (origin, record) in self.records.iter_mut().enumerate().filter(|(_, record)| record.is_huge()) {
-            let blob_ref = format!("imported/{}", session.state().next_sequence());
+            let blob_ref = format!("{OVERSIZE_FOLDER}{}", session.state().next_sequence());
             session.save_blob(&*blob_ref, &self.texts[std::mem::take(&mut record.text)])?;
             record.is_kept = true;
             for (draft, _) in self.drafts.iter_mut().zip(&self.origins).filter(|(_, it)| **it == Some(origin))

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Format;
 use super::input::Input;
 use super::plan::Transcript;
 use crate::observer::{report_failure, report_progress};
 use crate::{Error, Observer, Result};
 
-const NO_TRANSCRIPT: &str = "not a Claude Code or Codex transcript (a JSON record on each line), nor an ATIF trajectory (one JSON object), or cut off in its first record";
+const NO_TRANSCRIPT: &str = "not a Claude Code, Codex, pi, Gemini CLI or Copilot CLI transcript, an OpenCode export or an ATIF trajectory; or it is cut off in its first record";
 
 /// Transcripts that are ready for [`Importer::import_found`](super::Importer::import_found).
 #[derive(Default)]
@@ -45,18 +46,31 @@ impl Found {
 
     pub(super) fn add_named(&mut self, input: Input) -> Result<()> {
         let path = input.path.clone();
+        if let Some(advice) = advice(&path) {
+            return Err(Error::UnknownFormat(advice.into()).in_file(&path));
+        }
         if self.add(input)? { Ok(()) } else { Err(Error::UnknownFormat(NO_TRANSCRIPT.into()).in_file(&path)) }
     }
 
     fn add_folder(&mut self, folder: &Path, observer: &mut dyn Observer) -> Result<()> {
-        for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+        let is_side_folder = |entry: &walkdir::DirEntry| {
+            let is_subfolder = entry.depth() > 0 && entry.file_type().is_dir();
+            is_subfolder && Format::ALL.iter().any(|format| format.agent().is_side_folder(entry.path()))
+        };
+        let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
+        for entry in entries.filter_entry(|entry| !is_side_folder(entry)) {
             report_progress(observer, 0, 0)?;
             let is_transcript = match entry {
                 Ok(entry) if entry.file_type().is_dir() => continue,
                 Ok(entry) if could_be_json(entry.path()) => {
                     open(entry.path()).and_then(|input| self.add(input))
                 }
-                Ok(_) => Ok(false),
+                Ok(entry) => {
+                    if let Some(advice) = advice(entry.path()) {
+                        observer.warning(&format!("{}: {advice}", entry.path().display()));
+                    }
+                    Ok(false)
+                }
                 Err(error) => Err(Error::Read(error.into())),
             };
             match is_transcript {
@@ -77,11 +91,15 @@ impl Found {
     }
 }
 
+fn advice(path: &Path) -> Option<&'static str> {
+    Format::ALL.iter().find_map(|format| format.agent().advice(path))
+}
+
 /// Spares a folder's documents and binaries from being searched for a record, or matched by one that they quote.
 fn could_be_json(path: &Path) -> bool {
     let is_named_so = || {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        ["json", "jsonl", "ndjson"].iter().any(|known| extension == *known)
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        [".json", ".jsonl", ".ndjson"].iter().any(|ending| name.trim_end_matches(".zst").ends_with(ending))
     };
     let starts_so = || {
         let mut start = [0; 4];
@@ -98,15 +116,8 @@ fn could_be_json(path: &Path) -> bool {
 ///
 /// If there is none.
 pub fn usual_folders() -> Result<Vec<PathBuf>> {
-    let tool_home = |variable: &str, name: &str| {
-        let chosen = std::env::var_os(variable).filter(|path| !path.is_empty());
-        chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(name)))
-    };
-    let claude = tool_home("CLAUDE_CONFIG_DIR", ".claude").map(|home| home.join("projects"));
-    let codex =
-        tool_home("CODEX_HOME", ".codex").map(|home| [home.join("sessions"), home.join("archived_sessions")]);
-    let (present, absent): (Vec<_>, Vec<_>) =
-        claude.into_iter().chain(codex.into_iter().flatten()).partition(|it| it.is_dir());
+    let folders = Format::ALL.iter().flat_map(|format| format.agent().usual_folders());
+    let (present, absent): (Vec<_>, Vec<_>) = folders.partition(|it| it.is_dir());
     if present.is_empty() {
         let looked_in = crate::view::join(absent.iter().map(|path| path.to_string_lossy()), ", ");
         return Err(Error::NotFound(format!(

@@ -18,6 +18,40 @@ pub(super) struct Header {
     pub(super) workspace: String,
     pub(super) parent: Option<Parent>,
     pub(super) started: Option<Timestamp>,
+    pub(super) agent_version: String,
+    /// The repository's URL, folder or name.
+    pub(super) repository: String,
+    /// Whether it is a sub-agent that is known only from its parent's progress records.
+    pub(super) from_progress: bool,
+    /// The files that it names as its sub-agents or its continuation. They are never opened for that.
+    pub(super) references: Vec<String>,
+}
+
+impl Header {
+    /// The header of the session that another program calls `name`.
+    pub(super) fn new(name: &str) -> Self {
+        Self::with_id(session_id(name))
+    }
+
+    pub(super) fn with_id(id: SessionId) -> Self {
+        Self {
+            id,
+            stand_in: None,
+            workspace: String::new(),
+            parent: None,
+            started: None,
+            agent_version: String::new(),
+            repository: String::new(),
+            from_progress: false,
+            references: Vec::new(),
+        }
+    }
+
+    /// The last part alone, since a URL can hold a password.
+    pub(super) fn repository_name(&self) -> &str {
+        let last = self.repository.trim_end_matches('/').rsplit(['/', '\\', ':', '@']).next();
+        last.unwrap_or_default().trim_end_matches(".git")
+    }
 }
 
 /// The nearest valid session id to another program's name for a session.

@@ -1,6 +1,7 @@
 //! Finds the JSON records in lines that a crash, an editor or a careless writer has been at.
 
 use std::io::{self, BufRead};
+use std::ops::ControlFlow;
 
 use serde::de::IgnoredAny;
 
@@ -22,6 +23,18 @@ pub(super) fn next_line<R: BufRead>(lines: &mut Lines<R>) -> io::Result<Option<L
         sessionlog::Json::replace_lone_surrogates(&mut line.text);
     }
     Ok(line)
+}
+
+/// Shows `visit` the text of each record on the first lines, until it has seen enough.
+pub(super) fn scan_start(input: &Input, mut visit: impl FnMut(&str) -> ControlFlow<()>) -> io::Result<()> {
+    const START_LINES: u64 = 50;
+    let mut lines = lines(input)?;
+    while let Some(line) = next_line(&mut lines)?.filter(|line| line.number <= START_LINES) {
+        if records::<bool>(&line).flatten().try_for_each(|record| visit(record.text)).is_break() {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// A JSON object on a line.

@@ -33,6 +33,7 @@ pub(super) fn shorten(payload: &mut Payload, blob_ref: &str) {
         }
         Payload::SystemMessageAdded(message) => cut(&mut message.content),
         Payload::SourceRecord(record) => cut(&mut record.raw),
+        Payload::CallObserved(observed) => observed.changes.iter_mut().for_each(|it| cut(&mut it.diff)),
         _ => {}
     }
 }

@@ -6,21 +6,19 @@ use std::path::{Path, PathBuf};
 
 use sessionlog::Timestamp;
 
-use super::detect::detect;
+use super::Format;
+use super::agent::Growth;
 use super::header::Header;
 use super::input::Input;
 use super::recorder::parse_time;
-use super::{Format, atif, claude, codex};
 use crate::Result;
 
 /// An input of a known format.
 pub(super) struct Transcript {
-    pub(super) input: Input,
+    input: Input,
     pub(super) format: Format,
     pub(super) header: Header,
     pub(super) real_path: PathBuf,
-    /// The files that it names as its sub-agents or its continuation. They are never opened for that.
-    pub(super) references: Vec<PathBuf>,
     len_bytes: u64,
     /// A copy starts at the same time as its original, but goes on for longer.
     ended: Option<Timestamp>,
@@ -29,17 +27,26 @@ pub(super) struct Transcript {
 impl Transcript {
     /// Reads as much of the input as it takes to know its format and session. `None` if it is no transcript.
     pub(super) fn recognise(input: Input) -> Result<Option<Self>> {
-        let Some(format) = detect(&input)? else { return Ok(None) };
+        let unpacked = input.unpacked()?;
+        let lines = unpacked.as_lines()?;
+        let Some(format) = Format::detect(&lines)? else { return Ok(None) };
+        let content = if format.profile().growth == Growth::AppendedSteps { unpacked } else { lines };
+        let header = format.agent().header(&content)?;
         let real_path = input.path.canonicalize().unwrap_or_else(|_| input.path.clone());
-        let (header, references) = match format {
-            Format::ClaudeCode => (claude::header(&input)?, Vec::new()),
-            Format::Codex => (codex::header(&input)?, Vec::new()),
-            Format::Atif => atif::header(&input)?,
-        };
-        let folder = real_path.parent().unwrap_or(Path::new(""));
-        let references = references.iter().map(|path| folder.join(path)).collect();
-        let (len_bytes, ended) = (input.len_bytes()?, last_time(&input)?);
-        Ok(Some(Self { input, format, header, real_path, references, len_bytes, ended }))
+        let (len_bytes, ended) = (input.len_bytes()?, last_time(&content)?);
+        Ok(Some(Self { input, format, header, real_path, len_bytes, ended }))
+    }
+
+    /// What its importer reads. It is made again, since thousands of files may wait for their turn.
+    pub(super) fn content(&self) -> Result<Input> {
+        let unpacked = self.input.unpacked()?;
+        if self.format.profile().growth == Growth::AppendedSteps { Ok(unpacked) } else { unpacked.as_lines() }
+    }
+
+    /// The files that it names as its sub-agents or its continuation.
+    pub(super) fn references(&self) -> impl Iterator<Item = PathBuf> {
+        let folder = self.real_path.parent().unwrap_or(Path::new(""));
+        self.header.references.iter().map(move |path| folder.join(path))
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -60,9 +67,7 @@ fn last_time(input: &Input) -> io::Result<Option<Timestamp>> {
 pub(super) fn in_import_order(mut transcripts: Vec<Transcript>) -> Vec<Transcript> {
     let referrers: HashMap<PathBuf, PathBuf> = transcripts
         .iter()
-        .flat_map(|referrer| {
-            referrer.references.iter().map(|path| (path.clone(), referrer.real_path.clone()))
-        })
+        .flat_map(|referrer| referrer.references().map(|path| (path, referrer.real_path.clone())))
         .collect();
     transcripts.sort_by_cached_key(|it| {
         let ancestors = std::iter::successors(referrers.get(&it.real_path), |path| referrers.get(*path));

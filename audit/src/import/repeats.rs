@@ -1,7 +1,7 @@
 //! Finds history that another session of the store already counts.
 //!
 //! Claude Code copies earlier records into the file of a resumed or forked session, with no mark on
-//! them. They keep their times and the provider's ids, and those identify them here.
+//! them. They keep the provider's ids and mostly their times, and those identify them here.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,6 +11,9 @@ use super::Format;
 use super::header::fingerprint;
 use crate::Result;
 use crate::sessions;
+
+/// Joins a message's id and its request's in a usage report. Together they are unique, whatever the time.
+pub(super) const ID_SEPARATOR: char = ' ';
 
 const IDENTIFIED_KINDS: [Kind; 4] =
     [Kind::UserMessage, Kind::AssistantReply, Kind::ToolExecEnd, Kind::TurnProviderUsageReported];
@@ -53,18 +56,35 @@ impl Repeats {
     /// `verify` to report, and no reason to refuse another file.
     pub(super) fn load(&mut self, store: &Store, id: &SessionId, format: Format) {
         let Ok(reader) = store.reader(id) else { return };
-        let source = reader.state().ok().and_then(|state| state.import).map(|import| import.source);
-        if !source.is_some_and(|source| source.starts_with(format.name())) || !self.loaded.insert(id.clone())
-        {
+        let Ok(state) = reader.state() else { return };
+        let is_of_format = state.import.is_some_and(|import| import.source.starts_with(format.name()));
+        let is_counted = sessions::successor(store, &state.provenance).is_none();
+        if !is_of_format || !is_counted || !self.loaded.insert(id.clone()) {
             return;
         }
         for event in
             reader.replay(Filter::new().only(IDENTIFIED_KINDS)).into_iter().flatten().map_while(Result::ok)
         {
-            if let Some(key) = identity(&event.payload, event.time).filter(|_| !event.inherited) {
+            if event.inherited {
+                continue;
+            }
+            if let Some(key) = identity(&event.payload, event.time) {
+                self.claim(key, id);
+            }
+            if let Payload::TurnProviderUsageReported(usage) = &event.payload
+                && let Some(key) = timeless_identity(&usage.request_id)
+            {
                 self.claim(key, id);
             }
         }
+    }
+
+    /// Gives all that `old` had to the session that supersedes it.
+    pub(super) fn hand_over(&mut self, old: &SessionId, new: &SessionId) {
+        for id in self.sessions.iter_mut().filter(|id| *id == old) {
+            id.clone_from(new);
+        }
+        self.loaded.insert(old.clone());
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -72,10 +92,16 @@ impl Repeats {
     }
 
     /// Says who has a record's drafts, and gives those that nobody has to `id`.
-    pub(super) fn owner(&mut self, drafts: &[Draft], id: &SessionId) -> Owner {
+    pub(super) fn owner(&mut self, drafts: &[Draft], request_id: &str, id: &SessionId) -> Owner {
+        // A result goes with its call, so in a copy with new times it is no sign of new work.
+        let timeless = timeless_identity(request_id).map(|key| (key, true));
+        let timed = drafts.iter().filter_map(|draft| {
+            Some((identity(&draft.payload, draft.time?)?, !matches!(draft.payload, Payload::ToolExecEnd(_))))
+        });
         let mut owner = Owner::Unknown;
-        for key in drafts.iter().filter_map(|draft| identity(&draft.payload, draft.time?)) {
+        for (key, is_telling) in timeless.into_iter().chain(timed) {
             match self.claim(key, id) {
+                first if first == id && !is_telling => {}
                 first if first == id => owner = Owner::ThisSession,
                 first => return Owner::Other(first.clone()),
             }
@@ -92,6 +118,10 @@ impl Repeats {
     }
 }
 
+fn timeless_identity(request_id: &str) -> Option<u64> {
+    request_id.contains(ID_SEPARATOR).then(|| fingerprint(request_id))
+}
+
 fn identity(payload: &Payload, time: Timestamp) -> Option<u64> {
     let content = match payload {
         Payload::UserMessage(message) => fingerprint(&message.content),
@@ -101,7 +131,9 @@ fn identity(payload: &Payload, time: Timestamp) -> Option<u64> {
         }
         Payload::ToolExecEnd(result) => fingerprint(&result.call_id),
         Payload::TurnProviderUsageReported(usage) => {
-            fingerprint((&usage.request_id, usage.input_tokens, usage.output_tokens))
+            // The first release stored the message's id alone.
+            let message_id = usage.request_id.split(ID_SEPARATOR).next();
+            fingerprint((message_id, usage.input_tokens, usage.output_tokens))
         }
         _ => return None,
     };

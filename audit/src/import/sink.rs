@@ -1,40 +1,43 @@
 //! Writes mapped records into one session, in batches that say how far the input has been read.
 
-use sessionlog::imports::ImportProgressed;
+use sessionlog::imports::{ImportDescribed, ImportProgressed};
 use sessionlog::session::{Parent, SessionConfigured};
 use sessionlog::turns::Origin;
-use sessionlog::{Draft, Payload, Seq, SessionId, Timestamp};
+use sessionlog::{Draft, Payload, Seq, SessionId, Timestamp, TurnId};
 
+use super::agent::Growth;
 use super::batch::{BATCH_BYTES, Batch};
 use super::header::Header;
 use super::input::{Input, Prefix};
+use super::ledger::{Ledger, Place};
 use super::recorder::Mapped;
 use super::repeats::Owner;
 use super::target::Target;
 use super::writer::Writer;
-use super::{Format, Imported, Job};
-use crate::{Error, Result};
+use super::{Imported, Job, refresh};
+use crate::view::UNKNOWN_TIME;
+use crate::{Error, Result, sessions};
 
 /// A record as it is in the input.
 #[derive(Clone, Copy)]
 pub(super) struct Source<'a> {
     pub(super) kind: &'a str,
     pub(super) text: &'a str,
-    /// The input through the end of this record.
-    pub(super) prefix: &'a Prefix,
+    pub(super) place: Place<'a>,
 }
 
 pub(super) struct Sink {
     header: Header,
+    first_id: SessionId,
     /// Open only while there is something to write, since a file can have hundreds of sub-agents.
     writer: Option<Writer>,
-    /// Where the stored session ends, in the input and in its log.
-    stored_offset: u64,
+    ledger: Ledger,
+    /// Where the stored session ends.
     next_sequence: Seq,
+    /// The stored session's last turn, until a rewritten file shows that it still has it.
+    unconfirmed_turn: Option<TurnId>,
     batch: Batch,
-    /// The input through the last record that is wholly in `batch`.
-    read: Option<Prefix>,
-    time: Option<Timestamp>,
+    time: Timestamp,
     is_inheriting: bool,
     report: Imported,
 }
@@ -42,28 +45,38 @@ pub(super) struct Sink {
 impl Sink {
     /// Finds or creates the session that `input` belongs in.
     pub(super) fn open(job: &mut Job<'_>, mut header: Header, input: &Input) -> Result<Self> {
-        let target = Target::find(job.store, &header, input)?;
-        if let Some(parent) = header.parent.as_mut().filter(|parent| parent.call_id.is_none()) {
-            parent.call_id = job.links.call_that_started(job.store, &parent.session_id, &header.id);
+        let target = Target::find(job, &header, input)?;
+        if let Some(parent) = &mut header.parent {
+            parent.session_id = sessions::current_id(job.store, &parent.session_id);
+            if parent.call_id.is_none() {
+                parent.call_id =
+                    job.shared.links.call_that_started(job.store, &parent.session_id, &header.id);
+            }
+        }
+        if let Some(old) = &target.replaces {
+            refresh::supersede(job.store, old, &target.id)?;
+            job.repeats().hand_over(old, &target.id);
         }
         header.id = target.id.clone();
+        let growth = job.format.profile().growth;
         let mut sink = Self {
+            first_id: target.first_id.clone(),
             writer: None,
-            stored_offset: target.offset,
+            ledger: Ledger::open(job.store, growth, &target, input)?,
             next_sequence: target.next_sequence,
+            unconfirmed_turn: target.last_turn.clone().filter(|_| growth == Growth::Rewritten),
             batch: Batch::new(job.format),
-            read: None,
-            time: header.started,
+            time: header.started.unwrap_or(UNKNOWN_TIME),
             is_inheriting: false,
-            report: Imported::new(target.id.clone(), job.format),
+            report: Imported::new(target.id.clone(), job.format, target.replaces.clone()),
             header,
         };
         if input.continues_after(target.offset)? {
+            job.shared.novelties.note_version(job.format, &sink.header.agent_version);
             job.load_repeats(&target, &sink.header.workspace)?;
         }
         if target.next_sequence == Seq(0) {
-            let first = [sink.configuration(), sink.progress(job, &Prefix::default())];
-            sink.writer = Some(Writer::start(job.store.create(&target.id, first)?)?);
+            sink.writer = Some(Writer::start(job.store.create(&target.id, sink.first_batch(job))?)?);
         } else if target.lacks_workspace && !sink.header.workspace.is_empty() {
             sink.batch.add(sink.configuration());
         }
@@ -74,9 +87,18 @@ impl Sink {
         &self.header.id
     }
 
+    /// The id by which its sub-agents are named. A refresh does not change it.
+    pub(super) fn first_id(&self) -> &SessionId {
+        &self.first_id
+    }
+
+    pub(super) fn header(&self) -> &Header {
+        &self.header
+    }
+
     /// How much of the input an earlier import has stored.
     pub(super) fn stored_offset(&self) -> u64 {
-        self.stored_offset
+        self.ledger.stored_offset
     }
 
     fn configuration(&self) -> Draft {
@@ -84,8 +106,17 @@ impl Sink {
             .time(self.time)
     }
 
-    fn progress(&self, job: &Job<'_>, read: &Prefix) -> Draft {
-        Draft::new(ImportProgressed::new(&job.source, read.len_bytes, read.sha256())).time(self.time)
+    fn first_batch(&self, job: &Job<'_>) -> [Draft; 3] {
+        let description = ImportDescribed::new(job.format.profile().revision)
+            .agent_version(&self.header.agent_version)
+            .repository(self.header.repository_name())
+            .from_progress(self.header.from_progress);
+        let nothing_read = ImportProgressed::new(&job.source, 0, Prefix::default().sha256());
+        [
+            self.configuration(),
+            Draft::new(description).time(self.time),
+            Draft::new(nothing_read).time(self.time),
+        ]
     }
 
     /// Counts a part of the input that had to be dropped.
@@ -96,9 +127,19 @@ impl Sink {
 
     /// Takes one record, unless an earlier import has stored it.
     pub(super) fn accept(&mut self, job: &mut Job<'_>, mut mapped: Mapped, source: Source<'_>) -> Result<()> {
-        if source.prefix.len_bytes <= self.stored_offset {
+        job.has_message |= mapped.drafts.iter().any(is_message);
+        self.unconfirmed_turn.take_if(|id| mapped.drafts.iter().any(|it| it.turn_id.as_ref() == Some(id)));
+        if self.ledger.holds(source.place) {
             return Ok(());
         }
+        // The file has lost its last turns since the last import, and goes on from an earlier one.
+        if mapped.follows.is_some()
+            && mapped.drafts.iter().any(is_prompt)
+            && self.unconfirmed_turn.take().is_some()
+        {
+            mapped.rewind_to = mapped.rewind_to.or(mapped.follows.take());
+        }
+        let has_events = !mapped.drafts.is_empty() || mapped.keep || !mapped.unknown_fields.is_empty();
         for draft in mapped.drafts.drain(..mapped.opens_turn_at.unwrap_or(0)) {
             self.batch.add(draft.inherited(self.is_inheriting));
         }
@@ -110,34 +151,35 @@ impl Sink {
             self.flush(job)?;
         }
         self.time = mapped.time;
-        job.warnings.malformed_counts += u64::from(mapped.has_malformed_count);
+        job.note_oddities(&mapped, source.kind);
         self.judge_inheritance(job, &mapped);
-        if mapped.drafts.is_empty() && !mapped.keep {
-            self.report.skipped += u64::from(mapped.opens_turn_at.is_none());
-        } else {
+        if !mapped.drafts.is_empty() || mapped.keep || !mapped.unknown_fields.is_empty() {
             self.batch.add_record(
                 Mapped { inherited: self.is_inheriting, ..mapped },
                 source.kind,
                 source.text,
             );
+        } else if let Place::Through(_) = source.place {
+            self.report.skipped += u64::from(mapped.opens_turn_at.is_none());
         }
-        self.read = Some(source.prefix.clone());
+        self.ledger.note(source.place, has_events);
         if self.batch.ends_turn() { self.flush(job) } else { Ok(()) }
     }
 
     fn judge_inheritance(&mut self, job: &mut Job<'_>, mapped: &Mapped) {
         // The other formats mark their copies, so there only a rewritten file has anything to look up.
-        if mapped.inherited || (job.format != Format::ClaudeCode && job.repeats.is_empty()) {
+        let has_unmarked_copies = job.format.profile().has_unmarked_copies;
+        if mapped.inherited || (!has_unmarked_copies && job.repeats().is_empty()) {
             self.is_inheriting = mapped.inherited;
             return;
         }
         let drafts = if mapped.is_timed { &mapped.drafts[..] } else { &[] };
-        match job.repeats.owner(drafts, &self.header.id) {
-            Owner::Unknown => self.is_inheriting &= job.format == Format::ClaudeCode,
+        match job.repeats().owner(drafts, &mapped.request_id, &self.header.id) {
+            Owner::Unknown => self.is_inheriting &= has_unmarked_copies,
             Owner::ThisSession => self.is_inheriting = false,
             Owner::Other(original) => {
                 self.is_inheriting = true;
-                if self.header.parent.is_none() && self.stored_offset == 0 {
+                if self.header.parent.is_none() && self.stored_offset() == 0 {
                     self.header.parent = Some(Parent::new(original));
                     self.batch.add(self.configuration());
                 }
@@ -145,9 +187,10 @@ impl Sink {
         }
     }
 
-    fn flush(&mut self, job: &mut Job<'_>) -> Result<()> {
-        if let Some(read) = self.read.take() {
-            self.batch.add(self.progress(job, &read));
+    /// Ends the pending batch.
+    pub(super) fn flush(&mut self, job: &mut Job<'_>) -> Result<()> {
+        for entry in self.ledger.take_entries(&job.source) {
+            self.batch.add(Draft::new(entry).time(self.time));
         }
         if self.batch.is_empty() {
             return Ok(());
@@ -185,10 +228,15 @@ impl Sink {
     }
 
     pub(super) fn finish(mut self, job: &mut Job<'_>) -> Result<()> {
+        self.ledger.note_end();
         self.release(job)?;
         job.sessions.push(self.report);
         Ok(())
     }
+}
+
+fn is_message(draft: &Draft) -> bool {
+    matches!(draft.payload, Payload::UserMessage(_) | Payload::AssistantReply(_) | Payload::ToolExecEnd(_))
 }
 
 fn is_prompt(draft: &Draft) -> bool {

@@ -122,7 +122,12 @@ impl Gate {
         let tool = self.check(&Need::tool(&call.tool));
         let strictest =
             call.needs.iter().rev().map(|need| self.check(need)).max_by_key(|check| check.verdict);
-        strictest.filter(|_| tool.verdict != Verdict::Deny).unwrap_or(tool)
+        let mut check = strictest.filter(|_| tool.verdict != Verdict::Deny).unwrap_or(tool);
+        if call.opaque && check.verdict == Verdict::Allow {
+            check.verdict = Verdict::Ask;
+            check.reason = "the recording does not show all that it did, so no rule can vouch for it".into();
+        }
+        check
     }
 }
 

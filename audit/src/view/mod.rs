@@ -32,15 +32,32 @@ pub fn join<T: AsRef<str>>(pieces: impl IntoIterator<Item = T>, separator: &str)
     joined
 }
 
+/// The time of imported events that have none.
+pub const UNKNOWN_TIME: Timestamp = Timestamp(0);
+const UNKNOWN: &str = "unknown";
+
 /// The day and the time of day, in UTC like every time that is shown.
 pub fn day_and_time(time: Timestamp) -> (String, String) {
+    if time == UNKNOWN_TIME {
+        return (UNKNOWN.into(), String::new());
+    }
     let text = time.to_string();
     (text[..10].into(), text[11..19].into())
 }
 
 pub fn time(time: Timestamp) -> String {
     let (day, time) = day_and_time(time);
-    format!("{day} {time}")
+    join([day, time], " ")
+}
+
+/// The same with its zone.
+pub fn time_in_utc(time: Timestamp) -> String {
+    if time == UNKNOWN_TIME { format!("time {UNKNOWN}") } else { format!("{} UTC", self::time(time)) }
+}
+
+/// Writes an unknown time as null.
+pub fn time_as_json<S: serde::Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serde::Serialize::serialize(&(*time != UNKNOWN_TIME).then_some(time), serializer)
 }
 
 /// What an answer grants for the rest of the session, which can be more than was asked for.

@@ -13,6 +13,10 @@ pub fn is_bookkeeping(kind: Kind) -> bool {
         kind,
         Kind::SourceRecord
             | Kind::ImportProgressed
+            | Kind::ImportDescribed
+            | Kind::ImportCovered
+            | Kind::CallObserved
+            | Kind::UsageItemized
             | Kind::TurnProviderUsageRecorded
             | Kind::TurnProviderUsageReported
             | Kind::ContextFillRecorded

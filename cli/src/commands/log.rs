@@ -84,7 +84,10 @@ impl Timeline {
     fn print(&mut self, out: &mut Out, event: &Event) -> io::Result<()> {
         let (day, time) = day_and_time(event.time);
         if self.day != day {
-            out.paint(DIM, format_args!("{:>5}  {day} UTC\n", ""))?;
+            out.paint(
+                DIM,
+                format_args!("{:>5}  {day} {}\n", "", if time.is_empty() { "time" } else { "UTC" }),
+            )?;
             self.day = day;
         }
         let row = self.rows.describe(event);

@@ -139,7 +139,7 @@ fn cells(id: &SessionId, summary: &Summary) -> [Cell; 7] {
     let child_mark = if sessions::parent_id(summary).is_some() { "↳" } else { "" };
     [
         id.into(),
-        Cell::styled(&view::time(summary.catalog.last_active_at)[.."2026-01-31 09:30".len()], DIM),
+        Cell::styled(format!("{:.16}", view::time(summary.catalog.last_active_at)), DIM),
         grouped(summary.own.tool_calls).into(),
         totals::dollars(&summary.own).into(),
         Cell::styled(crate::terminal::text::one_line(folder, 20), DIM),

@@ -118,7 +118,10 @@ fn json(state: &SessionState) -> Json<'_> {
 
 fn print_facts(out: &mut Out, state: &SessionState) -> Result<()> {
     let last_sequence = state.last_sequence.unwrap_or_default();
-    out.field("After", format_args!("event {last_sequence}, {} UTC", view::time(state.catalog.updated_at)))?;
+    out.field(
+        "After",
+        format_args!("event {last_sequence}, {}", view::time_in_utc(state.catalog.updated_at)),
+    )?;
     out.field("Title", &state.catalog.title)?;
     out.field("Workspace", join(state.settings.roots(), "\n"))?;
     out.field(

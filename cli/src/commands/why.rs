@@ -37,7 +37,7 @@ impl Why {
 }
 
 fn print(out: &mut Out, call: &Call) -> Result<()> {
-    let place = format!("#{} in turn {}, {} UTC", call.sequence, call.turn_id, view::time(call.time));
+    let place = format!("#{} in turn {}, {}", call.sequence, call.turn_id, view::time_in_utc(call.time));
     out.field("Call", format_args!("{} ({place})", call.call_id))?;
     out.field("Tool", &call.tool)?;
     out.field("Input", view::fields(&call.input))?;
@@ -45,6 +45,9 @@ fn print(out: &mut Out, call: &Call) -> Result<()> {
         "Needs",
         join(call.needs.iter().map(|need| one_line(&need.to_string(), EXCERPT_COLUMNS)), "\n"),
     )?;
+    if call.opaque {
+        out.field("", "and perhaps more: the recording does not show all that it did")?;
+    }
     if call.decisions.is_empty() {
         out.field("Decision", NOT_RECORDED)?;
     }
@@ -80,14 +83,14 @@ fn print_decision(out: &mut Out, decision: &Decision) -> Result<()> {
     };
     out.paint(DIM, format_args!("{:<12} ", "Decision"))?;
     out.paint(verdict_style(decision.verdict), decision.verdict)?;
-    let (sequence, time) = (decision.sequence, view::time(decision.time));
-    out.line(format_args!(" (#{sequence}, {time} UTC, {})", who(&decision.actor)))?;
+    let (sequence, time) = (decision.sequence, view::time_in_utc(decision.time));
+    out.line(format_args!(" (#{sequence}, {time}, {})", who(&decision.actor)))?;
     out.field("", &decision.reason)?;
     for rule in &decision.rules {
-        let (sequence, time) = (rule.granted_at_seq, view::time(rule.granted_at));
+        let (sequence, time) = (rule.granted_at_seq, view::time_in_utc(rule.granted_at));
         out.field(
             "",
-            format_args!("{} was added at #{sequence}, {time} UTC, {}", rule.grant_id, who(&rule.actor)),
+            format_args!("{} was added at #{sequence}, {time}, {}", rule.grant_id, who(&rule.actor)),
         )?;
     }
     Ok(())

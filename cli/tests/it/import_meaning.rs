@@ -67,7 +67,7 @@ fn claude_code_gives_turns_tasks_a_goal_and_a_denial() {
     );
     assert_eq!(
         scratch.payloads("shop", "call_authorized"),
-        [json!({"call_id": "c3", "verdict": "deny", "basis": "reported"})]
+        [json!({"call_id": "c3", "verdict": "deny", "basis": "reported", "reason": "the user refused it"})]
     );
     assert_eq!(
         scratch.payloads("shop", "source_record").last().unwrap()["raw"],

@@ -7,7 +7,7 @@ use serde_json::Value;
 use sessionlog_tests::provider_rules::{check_anthropic, check_openai_chat, check_openai_responses};
 
 use crate::export::assert_round_trip;
-use crate::support::{Scratch, assert_contains};
+use crate::support::{Scratch, assert_contains, counts};
 
 fn recordings() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/transcripts")
@@ -35,6 +35,23 @@ fn every_recording_matches_the_reference_counts() {
         Command::new("python3").arg(recordings().join("compare.py")).arg(env!("CARGO_BIN_EXE_sessionlog")),
     );
     assert_contains(&report, &["42 of 42"]);
+}
+
+#[test]
+#[ignore = "needs the recordings"]
+fn the_other_agents_recordings_match_their_counts() {
+    let mut file_count = 0;
+    for agent in ["pi", "gemini-cli", "copilot-cli", "opencode"] {
+        let folder = format!("../other-agents/{agent}");
+        let expected = std::fs::read(recordings().join(&folder).join("counts.json")).unwrap();
+        for (name, expected) in serde_json::from_slice::<Value>(&expected).unwrap().as_object().unwrap() {
+            let (scratch, ids) = import(&format!("{folder}/{name}"));
+            assert_eq!(scratch.total(), counts(expected), "{agent}/{name}");
+            ids.iter().for_each(|id| assert_round_trip(&scratch, id));
+            file_count += 1;
+        }
+    }
+    assert_eq!(file_count, 16);
 }
 
 #[test]

@@ -6,14 +6,14 @@ use sessionlog::compaction::Continuation;
 use sessionlog::history::SystemMessageAdded;
 use sessionlog::replies::{AssistantReply, Block, BlockKind};
 use sessionlog::turns::Origin;
-use sessionlog::{Actor, CallId, Cost, SessionId, Timestamp};
+use sessionlog::{Actor, CallId, Cost};
 
 use super::record::{
     Agent, ContentPart, Metrics, Reference, ResultExtra, Step, StepExtra, StepResult, ToolCall,
 };
-use crate::import::header::session_id;
-use crate::import::recorder::{CallResult, Mapped, Outcome, Recorder, join_text, or_unknown};
-use crate::loose::{self, Loose, Raw, first_of};
+use crate::import::header::{Header, session_id};
+use crate::import::recorder::{CallResult, Mapped, Outcome, Recorder, join_text, or_unknown, parse_time};
+use crate::loose::{self, Raw, first_of};
 
 const SHARED_RESULT: &str = "(The recording has one result for this call and the one before it.)";
 
@@ -30,17 +30,9 @@ struct Waiting {
     call_id: CallId,
 }
 
-fn parse<'a, T: Loose<'a>>(raw: Raw<'a>) -> T {
-    raw.map_or_else(T::default, |raw| loose::parse(raw.get()))
-}
-
 impl Mapper {
-    pub(super) fn new(session_id: SessionId, started: Option<Timestamp>) -> Self {
-        Self {
-            recorder: Recorder::new(session_id, started),
-            call_ids: HashSet::new(),
-            default_model: String::new(),
-        }
+    pub(super) fn new(header: &Header) -> Self {
+        Self { recorder: Recorder::new(header), call_ids: HashSet::new(), default_model: String::new() }
     }
 
     pub(super) fn root(&mut self, agent: &Agent<'_>) -> Mapped {
@@ -51,7 +43,9 @@ impl Mapper {
     }
 
     pub(super) fn step(&mut self, mut step: Step<'_>) -> Mapped {
-        self.recorder.begin(&step.timestamp, step.is_copied_context);
+        self.recorder.begin(parse_time(&step.timestamp), step.is_copied_context);
+        self.recorder.keep_fields("", &step.other);
+        self.recorder.keep_fields("metrics.", &step.metrics.other);
         let metrics = &step.metrics;
         let unmapped = [
             step.extra,
@@ -77,11 +71,11 @@ impl Mapper {
                 self.recorder.start_turn_unless_fresh();
                 self.recorder.user_message(Origin::Human, text, Vec::new());
             }
-            _ if parse::<StepExtra>(step.extra).context_management.kind == "compaction" => {
+            _ if loose::read::<StepExtra>(step.extra).context_management.kind == "compaction" => {
                 for result in &mut step.observation.results {
                     join_text(&mut text, self.text(std::mem::take(&mut result.content.0)));
                 }
-                self.recorder.compact(Continuation::new(text));
+                self.recorder.compact("", Continuation::new(text));
             }
             _ => self.recorder.push(SystemMessageAdded::new(text), Actor::system()),
         }
@@ -95,12 +89,13 @@ impl Mapper {
         self.recorder.take()
     }
 
-    /// Images are files beside the trajectory or URLs. They are named, and never fetched.
+    /// Images and audio are files beside the trajectory or URLs. They are named, and never fetched.
     fn text(&mut self, content: Vec<ContentPart<'_>>) -> String {
         let mut text = String::new();
         for part in content {
             if !part.source.path.is_empty() {
-                join_text(&mut text, format!("[image: {}]", part.source.path));
+                let kind = if part.kind.is_empty() { "image" } else { &part.kind };
+                join_text(&mut text, format!("[{kind}: {}]", part.source.path));
                 self.recorder.keep();
             }
             join_text(&mut text, part.text);
@@ -116,6 +111,7 @@ impl Mapper {
             while !self.call_ids.insert(call_id.clone()) {
                 call_id = format!("{call_id}-{}", self.call_ids.len()).into();
             }
+            self.recorder.keep_fields("tool_calls.", &call.other);
             if call.extra.is_some() {
                 self.recorder.keep();
             }
@@ -181,9 +177,10 @@ impl Mapper {
         if result.extra.is_some() || !result.subagents.is_empty() {
             self.recorder.keep();
         }
+        self.recorder.keep_fields("observation.results.", &result.other);
         let text = self.text(result.content.0);
         match call_id {
-            Some(call_id) if parse::<ResultExtra>(result.extra).is_error => {
+            Some(call_id) if loose::read::<ResultExtra>(result.extra).is_error => {
                 self.answer(call_id, Outcome::Failed, text)
             }
             Some(call_id) => self.answer(call_id, Outcome::Succeeded, text),
@@ -192,7 +189,11 @@ impl Mapper {
     }
 
     fn answer(&mut self, call_id: &CallId, outcome: Outcome, text: String) {
-        let (call_id, parts) = (call_id.as_str(), Vec::new());
-        self.recorder.result(CallResult { call_id, outcome, text, parts, exit_code: None, created_task: "" });
+        self.recorder.result(CallResult {
+            call_id: call_id.as_str(),
+            outcome,
+            text,
+            ..CallResult::default()
+        });
     }
 }

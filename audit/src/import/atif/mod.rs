@@ -4,24 +4,85 @@ mod mapper;
 mod record;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde_json::value::RawValue;
 use sessionlog::SessionId;
 use sessionlog::session::Parent;
 
 use self::mapper::Mapper;
-use self::record::{Agent, Step, Trajectory};
+use self::record::{Agent as AgentInfo, Step, Trajectory};
+use super::agent::{Agent, Growth, Profile};
 use super::header::{Header, session_id};
 use super::input::{Input, Prefix};
 use super::job::Job;
 use super::jsonl;
+use super::ledger::Place;
 use super::recorder::parse_time;
 use super::sink::{Sink, Source};
+use crate::calls::tools::Tool;
 use crate::lines::is_filler;
-use crate::loose::{self, first_of};
+use crate::loose::{self, Members, first_of};
 use crate::{Error, Result};
 
 const MAX_SUBAGENT_DEPTH: usize = sessionlog::MAX_NESTING;
+
+static PROFILE: Profile = Profile {
+    name: "atif",
+    revision: 2,
+    newest_version: "1.8",
+    growth: Growth::AppendedSteps,
+    has_unmarked_copies: false,
+    // Those of Terminus, OpenHands and Hermes.
+    tools: &[
+        ("bash_command", Tool::Shell),
+        ("execute_bash", Tool::Shell),
+        ("terminal", Tool::Shell),
+        ("read_file", Tool::Read),
+        ("search_files", Tool::Search),
+        ("write_file", Tool::Write),
+        ("patch", Tool::Patch),
+        ("str_replace_editor", Tool::Editor),
+    ],
+    known_shapes: &[],
+};
+
+pub(super) struct Atif;
+
+impl Agent for Atif {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn recognises(&self, record: &Members<'_>) -> bool {
+        // The version has a default, so a document may leave it out.
+        let has_steps = || loose::find(record.get("steps").unwrap_or(""), &["0", "source"]).is_some();
+        record.text("schema_version").starts_with("ATIF-") || (record.has("agent") && has_steps())
+    }
+
+    fn usual_folders(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    fn header(&self, input: &Input) -> Result<Header> {
+        let text = read_document(input)?;
+        let trajectory: Trajectory = loose::parse(&text);
+        let results = steps(&trajectory).flat_map(|step| loose::parse::<Step>(step).observation.results);
+        let paths = results.flat_map(|result| result.subagents).map(|reference| reference.path);
+        let paths = paths.chain([trajectory.continued_in.clone()]).filter(|path| !path.is_empty());
+        Ok(Header { references: paths.map(Into::into).collect(), ..header_of(&trajectory, &input.stem()) })
+    }
+
+    fn import(&self, job: &mut Job<'_>, header: Header, input: &Input) -> Result<()> {
+        import_trajectory(job, header, &read_document(input)?, 0)
+    }
+}
+
+/// Whether text that is not valid JSON says that it is a trajectory.
+pub(super) fn has_version_marker(text: &str) -> bool {
+    let mut after_keys = text.split("\"schema_version\"").skip(1);
+    after_keys.any(|rest| rest.trim_start_matches([' ', ':']).starts_with("\"ATIF-"))
+}
 
 /// The document's text, checked to be JSON.
 fn read_document(input: &Input) -> Result<String> {
@@ -58,32 +119,14 @@ fn steps<'a>(trajectory: &Trajectory<'a>) -> impl Iterator<Item = &'a str> {
 }
 
 fn header_of(trajectory: &Trajectory<'_>, fallback_name: &str) -> Header {
-    let agent: Agent = loose::parse(trajectory.agent.map_or("", RawValue::get));
+    let agent: AgentInfo = loose::read(trajectory.agent);
+    let name = first_of([&trajectory.trajectory_id, &trajectory.session_id]);
     Header {
-        id: match first_of([&trajectory.trajectory_id, &trajectory.session_id]) {
-            "" => session_id(fallback_name),
-            name => session_id(name),
-        },
         workspace: first_of([&agent.extra.cwd].into_iter().chain(&agent.extra.cwds)).into(),
-        stand_in: None,
-        parent: None,
         started: steps(trajectory).find_map(|step| parse_time(&loose::parse::<Step>(step).timestamp)),
+        agent_version: trajectory.schema_version.to_string(),
+        ..Header::new(if name.is_empty() { fallback_name } else { name })
     }
-}
-
-/// The header, and the paths of the trajectories that this one refers to.
-pub(super) fn header(input: &Input) -> Result<(Header, Vec<String>)> {
-    let text = read_document(input)?;
-    let trajectory: Trajectory = loose::parse(&text);
-    let results = steps(&trajectory).flat_map(|step| loose::parse::<Step>(step).observation.results);
-    let paths = results.flat_map(|result| result.subagents).map(|reference| reference.path);
-    let paths =
-        paths.chain([trajectory.continued_in.clone()]).filter(|path| !path.is_empty()).map(Into::into);
-    Ok((header_of(&trajectory, &input.stem()), paths.collect()))
-}
-
-pub(super) fn import(job: &mut Job<'_>, header: Header, input: &Input) -> Result<()> {
-    import_trajectory(job, header, &read_document(input)?, 0)
 }
 
 fn import_trajectory(job: &mut Job<'_>, header: Header, text: &str, depth: usize) -> Result<()> {
@@ -96,7 +139,7 @@ fn import_trajectory(job: &mut Job<'_>, header: Header, text: &str, depth: usize
     let sequence: String = [agent].into_iter().chain(steps(&trajectory)).collect();
     let started = header.started;
     let mut sink = Sink::open(job, header, &Input::bytes("", sequence.into_bytes()))?;
-    let mut mapper = Mapper::new(sink.id().clone(), started);
+    let mut mapper = Mapper::new(sink.header());
 
     let mut root: BTreeMap<_, _> = loose::members(text).into_iter().collect();
     root.retain(|key, _| !matches!(&**key, "steps" | "subagent_trajectories"));
@@ -106,16 +149,20 @@ fn import_trajectory(job: &mut Job<'_>, header: Header, text: &str, depth: usize
     sink.accept(
         job,
         mapper.root(&loose::parse(agent)),
-        Source { kind: "trajectory", text: &root, prefix: &prefix },
+        Source { kind: "trajectory", text: &root, place: Place::Through(&prefix) },
     )?;
     for text in steps(&trajectory) {
         prefix.extend(text.as_bytes());
-        sink.accept(job, mapper.step(loose::parse(text)), Source { kind: "step", text, prefix: &prefix })?;
+        sink.accept(
+            job,
+            mapper.step(loose::parse(text)),
+            Source { kind: "step", text, place: Place::Through(&prefix) },
+        )?;
     }
     sink.release(job)?;
 
     for (number, text) in (1..).zip(trajectory.subagents.iter().flatten().map(|child| child.get())) {
-        let mut header = child_header(sink.id(), &loose::parse(text), number);
+        let mut header = child_header(sink.first_id(), &loose::parse(text), number);
         header.started = header.started.or(started);
         import_trajectory(job, header, text, depth + 1)?;
     }

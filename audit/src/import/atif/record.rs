@@ -4,6 +4,7 @@ use crate::loose::{Content, Count, Raw, Text, shapes};
 
 shapes! {
     struct Trajectory<'a> {
+        "schema_version" => schema_version: Text<'a>,
         "session_id" => session_id: Text<'a>,
         "trajectory_id" => trajectory_id: Text<'a>,
         "agent" => agent: Raw<'a>,
@@ -34,6 +35,7 @@ shapes! {
         "observation" => observation: Observation<'a>,
         "metrics" => metrics: Metrics<'a>,
         "extra" => extra: Raw<'a>,
+        ..other except ["step_id", "llm_call_count"]
     }
 
     struct StepExtra<'a> {
@@ -45,11 +47,12 @@ shapes! {
     }
 
     struct ContentPart<'a> {
+        "type" => kind: Text<'a>,
         "text" => text: Text<'a>,
-        "source" => source: ImageSource<'a>,
+        "source" => source: MediaSource<'a>,
     }
 
-    struct ImageSource<'a> {
+    struct MediaSource<'a> {
         "path" => path: Text<'a>,
     }
 
@@ -58,6 +61,7 @@ shapes! {
         "function_name" => name: Text<'a>,
         "arguments" => arguments: Raw<'a>,
         "extra" => extra: Raw<'a>,
+        ..other except []
     }
 
     struct Observation<'a> {
@@ -69,6 +73,7 @@ shapes! {
         "content" => content: Content<ContentPart<'a>>,
         "subagent_trajectory_ref" => subagents: Vec<Reference<'a>>,
         "extra" => extra: Raw<'a>,
+        ..other except []
     }
 
     struct ResultExtra {
@@ -90,6 +95,7 @@ shapes! {
         "completion_token_ids" => completion_token_ids: Raw<'a>,
         "logprobs" => logprobs: Raw<'a>,
         "extra" => extra: MetricsExtra,
+        ..other except []
     }
 
     struct MetricsExtra {

@@ -2,20 +2,14 @@
 
 use std::collections::HashSet;
 
+use sessionlog::Json;
 use sessionlog::replies::{Block, BlockKind};
 use sessionlog::turns::{Part, PartKind};
-use sessionlog::{Actor, Json};
 
 use super::record::ContentBlock;
 use crate::import::header::fingerprint;
-use crate::import::recorder::{Outcome, Recorder, join_text, or_unknown};
+use crate::import::recorder::{Recorder, join_text, or_unknown};
 use crate::loose::{self, Raw};
-
-const DENIED_BY_USER: &str = "The user doesn't want to proceed with this tool use";
-const DENIED_BY_HOST: [&str; 3] =
-    ["Permission to use ", "Permission for this action was denied", "Claude requested permissions to"];
-const PLAN_APPROVED: &str = "User has approved your plan";
-pub(super) const INTERRUPTED: &str = "[Request interrupted by user";
 
 /// Finds a list of blocks in its record's text. Few records need their blocks verbatim, so this is
 /// put off until one does.
@@ -43,6 +37,7 @@ impl<'a> Verbatim<'a> {
 
 /// The text of a user message or tool result, and its other parts. Tool results are left to the caller.
 pub(super) fn text_and_parts(
+    recorder: &mut Recorder,
     blocks: Vec<ContentBlock<'_>>,
     mut verbatim: Verbatim<'_>,
 ) -> (String, Vec<Part>) {
@@ -50,6 +45,7 @@ pub(super) fn text_and_parts(
     for (index, block) in blocks.into_iter().enumerate() {
         let kind = match &*block.kind {
             "text" => {
+                recorder.keep_fields("content.", &block.other);
                 join_text(&mut text, block.text);
                 continue;
             }
@@ -58,22 +54,16 @@ pub(super) fn text_and_parts(
             "document" => PartKind::Document,
             _ => PartKind::Opaque,
         };
-        parts.push(Part::new(kind).media_type(&*block.source.media_type).native(verbatim.json(index)));
+        let source = &block.source;
+        let is_inline = kind != PartKind::Opaque && source.kind == "base64";
+        if is_inline && let Some(part) = recorder.media(&source.media_type, &source.data) {
+            recorder.keep_fields("content.", &block.other);
+            parts.push(part);
+        } else {
+            parts.push(Part::new(kind).media_type(&*source.media_type).native(verbatim.json(index)));
+        }
     }
     (text, parts)
-}
-
-pub(super) fn outcome(tool: Option<&str>, is_error: bool, text: &str) -> Outcome {
-    match is_error {
-        false if tool == Some("ExitPlanMode") && text.starts_with(PLAN_APPROVED) => Outcome::Approved,
-        false => Outcome::Succeeded,
-        true if text.starts_with(DENIED_BY_USER) => Outcome::Denied(Actor::user()),
-        true if DENIED_BY_HOST.iter().any(|start| text.starts_with(start)) => {
-            Outcome::Denied(Actor::system())
-        }
-        true if text.starts_with(INTERRUPTED) => Outcome::Canceled,
-        true => Outcome::Failed,
-    }
 }
 
 /// The blocks of a reply, without the calls that the file has declared before.
@@ -83,6 +73,9 @@ pub(super) fn reply_blocks(
     mut verbatim: Verbatim<'_>,
     declared: &mut HashSet<u64>,
 ) -> Vec<Block> {
+    for block in blocks.iter().filter(|block| matches!(&*block.kind, "text" | "tool_use")) {
+        recorder.keep_fields("content.", &block.other);
+    }
     let mut map = |(index, block): (usize, ContentBlock<'_>)| match &*block.kind {
         "text" => Some(Block::of_text(block.text.into_owned())),
         "thinking" if block.signature.is_empty() => {

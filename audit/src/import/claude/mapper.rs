@@ -1,6 +1,7 @@
 //! What each of Claude Code's records means.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use sessionlog::compaction::{Continuation, UpdateReason};
@@ -9,14 +10,16 @@ use sessionlog::permissions::PermissionMode;
 use sessionlog::replies::{AssistantReply, BlockKind};
 use sessionlog::session::TitleSource;
 use sessionlog::turns::{Origin, Part, TurnCanceled, TurnError, TurnRetryScheduled};
-use sessionlog::{Actor, SessionId, Timestamp, TurnId};
+use sessionlog::{Actor, TurnId};
 
-use super::content::{self, INTERRUPTED, Verbatim};
-use super::record::Record;
+use super::content::{self, Verbatim};
+use super::outcome::{self, INTERRUPTED};
+use super::record::{ContentBlock, Record};
 use super::subagent_id;
 use super::usage::Responses;
-use crate::import::header::fingerprint;
-use crate::import::recorder::{CallResult, Mapped, Recorder, or_unknown};
+use crate::import::header::{Header, fingerprint};
+use crate::import::input::read_side_file;
+use crate::import::recorder::{CallResult, Recorder, or_unknown, parse_time};
 use crate::loose::first_of;
 
 const PROVIDER: &str = "anthropic";
@@ -35,6 +38,21 @@ pub(super) struct Counted {
     responses: Responses,
 }
 
+impl Counted {
+    pub(super) fn has_record(&self, uuid: &str) -> bool {
+        self.records.contains(&fingerprint(uuid))
+    }
+
+    /// Returns whether the record is new.
+    pub(super) fn add_record(&mut self, uuid: &str) -> bool {
+        uuid.is_empty() || self.records.insert(fingerprint(uuid))
+    }
+
+    pub(super) fn has_call(&self, call_id: &str) -> bool {
+        self.calls.contains(&fingerprint(call_id.trim()))
+    }
+}
+
 pub(super) struct Mapper {
     pub(super) recorder: Recorder,
     /// For the parent of each prompt, the turn that the prompt followed.
@@ -43,36 +61,45 @@ pub(super) struct Mapper {
     titles: HashMap<u64, String>,
     /// From a `compact_boundary`, for the summary that follows it.
     compaction: Option<Continuation>,
+    /// Where Claude Code may have put this session's long outputs.
+    output_folders: Vec<PathBuf>,
 }
 
 impl Mapper {
-    pub(super) fn new(session_id: SessionId, started: Option<Timestamp>) -> Self {
+    pub(super) fn new(header: &Header, output_folders: Vec<PathBuf>) -> Self {
         let (branch_points, titles) = Default::default();
-        Self { recorder: Recorder::new(session_id, started), branch_points, titles, compaction: None }
+        Self { recorder: Recorder::new(header), branch_points, titles, compaction: None, output_folders }
     }
 
-    pub(super) fn map(&mut self, mut record: Record<'_>, text: &str, counted: &mut Counted) -> Mapped {
-        self.recorder.begin(&record.timestamp, false);
+    /// Leaves the record's drafts in the recorder.
+    pub(super) fn map(&mut self, mut record: Record<'_>, text: &str, counted: &mut Counted) {
+        self.recorder.begin(parse_time(&record.timestamp), record.forked_from.is_some());
+        self.recorder.set_directory(&record.cwd);
         let uuid = fingerprint(&record.uuid);
-        if record.uuid.is_empty() || counted.records.insert(uuid) {
+        if counted.add_record(&record.uuid) {
             self.map_new(record, text, counted);
             if let Some(title) = self.titles.remove(&uuid) {
                 self.recorder.set_title(&title, TitleSource::Generated);
             }
         } else if record.kind == "assistant" {
             // A repeated record adds nothing, unless it has calls or tokens that the first did not.
-            record.message.content.0.retain(|block| block.kind == "tool_use");
+            record.message.content.0.retain(|block| block.kind == "tool_use" && !counted.has_call(&block.id));
             record.message.stop_reason = "".into();
             record.is_api_error = false;
-            self.assistant(record, text, counted);
+            self.assistant(record, text, counted, true);
         }
-        self.recorder.take()
     }
 
     fn map_new(&mut self, record: Record<'_>, text: &str, counted: &mut Counted) {
+        if matches!(&*record.kind, "user" | "assistant") {
+            self.recorder.keep_fields("", &record.other);
+            self.recorder.keep_fields("permissionDecision.", &record.decision.other);
+            self.recorder.keep_fields("message.", &record.message.other);
+            self.recorder.keep_fields("message.usage.", &record.message.usage.other);
+        }
         match (&*record.kind, first_of([&record.subtype, &record.attachment.kind, &record.progress.kind])) {
             ("user", _) => self.user(record, text, counted),
-            ("assistant", _) => self.assistant(record, text, counted),
+            ("assistant", _) => self.assistant(record, text, counted, false),
             ("system", "turn_duration") => {
                 self.recorder.complete_turn();
                 self.recorder.keep();
@@ -85,10 +112,10 @@ impl Mapper {
             ("ai-title", _) => self.recorder.set_title(&record.ai_title, TitleSource::Generated),
             ("custom-title", _) => self.recorder.set_title(&record.custom_title, TitleSource::User),
             ("summary", _) => self.summary(&record, counted),
-            // These may be the only trace of what a sub-agent did.
+            // One that holds a sub-agent's record has gone to that sub-agent's session.
             ("progress", "agent_progress") => self.recorder.keep(),
             ("progress" | "last-prompt", _) => {}
-            _ => self.recorder.keep(),
+            _ => self.recorder.keep_unknown(),
         }
     }
 
@@ -113,34 +140,56 @@ impl Mapper {
         }
     }
 
-    fn user(&mut self, mut record: Record<'_>, text: &str, counted: &Counted) {
+    fn user(&mut self, mut record: Record<'_>, text: &str, counted: &mut Counted) {
         let mut blocks = std::mem::take(&mut record.message.content.0);
         let mut verbatim = Verbatim::new(text, CONTENT);
         let mut has_result = false;
         for (index, block) in blocks.iter_mut().enumerate().filter(|(_, block)| block.kind == "tool_result") {
             has_result = true;
-            let (call_id, extra) = (&*block.tool_use_id, &record.tool_use_result);
-            let tool = self.recorder.open_tool(call_id);
-            if tool.is_none() && counted.calls.contains(&fingerprint(call_id)) {
+            counted.responses.note_result();
+            if self.recorder.open_tool(&block.tool_use_id).is_none() && counted.has_call(&block.tool_use_id) {
                 self.recorder.keep();
                 continue;
             }
-            let inner = std::mem::take(&mut block.content.0);
-            let is_plain = inner.iter().all(|block| block.kind == "text");
+            let is_plain = block.content.0.iter().all(|block| block.kind == "text");
             let raw = if is_plain { "" } else { verbatim.raw(index).map_or("", |raw| raw.get()) };
-            let (text, parts) = content::text_and_parts(inner, Verbatim::new(raw, &["content"]));
-            let outcome = content::outcome(tool, block.is_error, &text);
-            if !extra.agent_id.is_empty() {
-                self.recorder.hand_off(Some(call_id), &subagent_id(&record.session_id, &extra.agent_id));
-            }
-            let created_task = &extra.task.id;
-            self.recorder.result(CallResult { call_id, outcome, text, parts, exit_code: None, created_task });
+            self.result(&record, block, raw);
         }
-        let (text, parts) = content::text_and_parts(blocks, verbatim);
+        let (text, parts) = content::text_and_parts(&mut self.recorder, blocks, verbatim);
         if !has_result || !text.is_empty() || !parts.is_empty() {
             record.is_meta |= has_result;
+            let prompts_before = self.recorder.prompt_count();
             self.user_text(&record, text, parts);
+            if self.recorder.prompt_count() > prompts_before {
+                counted.responses.note_prompt();
+            }
         }
+    }
+
+    fn result(&mut self, record: &Record<'_>, block: &mut ContentBlock<'_>, raw: &str) {
+        self.recorder.keep_fields("content.", &block.other);
+        let (call_id, extra) = (&*block.tool_use_id, &record.tool_use_result);
+        let inner = std::mem::take(&mut block.content.0);
+        let (text, parts) =
+            content::text_and_parts(&mut self.recorder, inner, Verbatim::new(raw, &["content"]));
+        let (outcome, ruling) =
+            outcome::judge(record, self.recorder.open_tool(call_id), block.is_error, &text);
+        if !extra.agent_id.is_empty() {
+            self.recorder.hand_off(Some(call_id), &subagent_id(&record.session_id, &extra.agent_id));
+        }
+        let whole_text = outcome::persisted_file(&text)
+            .and_then(|name| self.output_folders.iter().find_map(|folder| read_side_file(folder, name)));
+        self.recorder.result(CallResult {
+            call_id,
+            outcome,
+            ruling,
+            exit_code: outcome::exit_code(&text).filter(|_| block.is_error),
+            text,
+            whole_text,
+            parts,
+            changes: Vec::from_iter(outcome::change(extra)),
+            created_task: &extra.task.id,
+        });
     }
 
     fn user_text(&mut self, record: &Record<'_>, text: String, parts: Vec<Part>) {
@@ -148,7 +197,7 @@ impl Mapper {
         if record.is_compact_summary {
             let mut continuation = self.compaction.take().unwrap_or_else(|| Continuation::new(""));
             continuation.rendered_summary = text;
-            return self.recorder.compact(continuation);
+            return self.recorder.compact("", continuation);
         } else if text.starts_with(INTERRUPTED) {
             return self.recorder.end_turn(TurnCanceled::new(text), Actor::user());
         }
@@ -181,14 +230,16 @@ impl Mapper {
     /// What the user typed in the middle of a turn.
     fn queued_command(&mut self, record: Record<'_>, text: &str) {
         let verbatim = Verbatim::new(text, &["attachment", "prompt"]);
-        let (text, parts) = content::text_and_parts(record.attachment.prompt.0, verbatim);
+        let (text, parts) = content::text_and_parts(&mut self.recorder, record.attachment.prompt.0, verbatim);
         let is_notice = NOTICES.iter().any(|start| text.starts_with(start));
         self.recorder.user_message(if is_notice { Origin::Injected } else { Origin::Human }, text, parts);
     }
 
-    fn assistant(&mut self, record: Record<'_>, text: &str, counted: &mut Counted) {
+    fn assistant(&mut self, record: Record<'_>, text: &str, counted: &mut Counted, is_repeat: bool) {
         let message = record.message;
         let id = first_of([&message.id, &record.uuid]);
+        let line = counted.responses.line(id, &record.request_id, &message.usage, is_repeat);
+        self.recorder.answers_request(&line.request_id);
         let verbatim = Verbatim::new(text, CONTENT);
         let blocks =
             content::reply_blocks(&mut self.recorder, message.content.0, verbatim, &mut counted.calls);
@@ -202,11 +253,12 @@ impl Mapper {
                 self.recorder.end_turn(TurnError::new(or_unknown(&error.text)), Actor::system());
             }
             _ => {
-                let reply = AssistantReply::new(self.recorder.reply_id(id), blocks).provider(PROVIDER);
+                let reply =
+                    AssistantReply::new(self.recorder.reply_id(&line.reply_id), blocks).provider(PROVIDER);
                 self.recorder.reply(reply.model(&*message.model).stop_reason(&*message.stop_reason));
             }
         }
-        counted.responses.count(&mut self.recorder, id, &message.model, message.usage);
+        counted.responses.count(&mut self.recorder, &line, &message.model, &message.usage);
         if ends_turn {
             self.recorder.complete_turn();
         }

@@ -1,25 +1,107 @@
-//! Claude Code's transcripts: which session each record belongs to.
+//! Claude Code's transcripts.
 
 mod content;
+mod file;
 mod mapper;
+mod outcome;
 mod record;
 mod usage;
 
-use std::collections::HashMap;
-use std::io;
+use std::path::{Path, PathBuf};
 
 use sessionlog::SessionId;
 use sessionlog::session::Parent;
 
-use self::mapper::{Counted, Mapper};
 use self::record::Record;
-use super::header::{Header, fingerprint, session_id};
-use super::input::{Input, Prefix};
-use super::job::{Job, RecordReader};
+use super::agent::{Agent, Growth, Profile, folder};
+use super::header::{Header, session_id};
+use super::input::Input;
+use super::job::Job;
 use super::jsonl;
 use super::recorder::parse_time;
-use super::sink::{Sink, Source};
 use crate::Result;
+use crate::calls::tools::Tool;
+use crate::loose::Members;
+
+/// The folder of a session's long outputs.
+const OUTPUT_FOLDER: &str = "tool-results";
+
+static PROFILE: Profile = Profile {
+    name: "claude-code",
+    revision: 2,
+    newest_version: "2.1.358",
+    growth: Growth::Appended,
+    has_unmarked_copies: true,
+    tools: &[
+        ("Bash", Tool::Shell),
+        ("Monitor", Tool::Shell),
+        ("PowerShell", Tool::Shell),
+        ("Read", Tool::Read),
+        ("NotebookRead", Tool::Read),
+        ("Grep", Tool::Search),
+        ("Glob", Tool::List),
+        ("LS", Tool::List),
+        ("Write", Tool::Write),
+        ("Edit", Tool::Write),
+        ("MultiEdit", Tool::Write),
+        ("NotebookEdit", Tool::Write),
+        ("WebFetch", Tool::Web),
+    ],
+    known_shapes: &[
+        "attachment/*",
+        "system/*",
+        "file-history-snapshot",
+        "queue-operation",
+        "agent-name",
+        "mode",
+        "pr-link",
+        "worktree-state",
+        "bridge-session",
+        "atis-latch",
+        "origin",
+        "planContent",
+        "attribution*",
+        "imagePasteIds",
+        "message.container",
+        "message.stop_details",
+    ],
+};
+
+pub(super) struct ClaudeCode;
+
+impl Agent for ClaudeCode {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn recognises(&self, record: &Members<'_>) -> bool {
+        let has_own_key =
+            ["sessionId", "parentUuid", "leafUuid", "messageId"].iter().any(|key| record.has(key));
+        // Gemini CLI's list of prompts has such keys too, but its `message` is a string.
+        let has_bare_message = record.get("message").is_some_and(|json| json.starts_with('"'));
+        !record.text("type").is_empty() && has_own_key && !has_bare_message
+    }
+
+    fn usual_folders(&self) -> Vec<PathBuf> {
+        let homes = [
+            folder("CLAUDE_CONFIG_DIR", ".claude"),
+            folder("XDG_CONFIG_HOME", ".config").map(|it| it.join("claude")),
+        ];
+        homes.into_iter().flatten().map(|home| home.join("projects")).collect()
+    }
+
+    fn is_side_folder(&self, path: &Path) -> bool {
+        path.ends_with(OUTPUT_FOLDER)
+    }
+
+    fn header(&self, input: &Input) -> Result<Header> {
+        header(input)
+    }
+
+    fn import(&self, job: &mut Job<'_>, header: Header, input: &Input) -> Result<()> {
+        file::import(job, header, input)
+    }
+}
 
 /// How many characters of a UUID set it apart well enough for a name.
 const SHORT_ID_CHARS: usize = 8;
@@ -39,7 +121,8 @@ fn is_uuid(name: &str) -> bool {
 }
 
 /// Reads up to the first record of the conversation.
-pub(super) fn header(input: &Input) -> io::Result<Header> {
+fn header(input: &Input) -> Result<Header> {
+    let mut agent_version = String::new();
     let (mut named, mut agent, mut workspace, mut started) =
         (String::new(), String::new(), String::new(), None);
     let mut lines = jsonl::lines(input)?;
@@ -52,6 +135,7 @@ pub(super) fn header(input: &Input) -> io::Result<Header> {
             if !record.uuid.is_empty() || !record.cwd.is_empty() {
                 agent = if record.is_sidechain { record.agent_id.into() } else { agent };
                 workspace = record.cwd.into();
+                agent_version = record.version.into();
                 break 'lines;
             }
         }
@@ -67,129 +151,12 @@ pub(super) fn header(input: &Input) -> io::Result<Header> {
     };
     let parent =
         Some(session_id(&named)).filter(|parent| !named.is_empty() && *parent != id).map(Parent::new);
-    Ok(Header { id, stand_in: Some(session_id(&stem)), workspace, parent, started })
-}
-
-pub(super) fn import(job: &mut Job<'_>, header: Header, input: &Input) -> Result<()> {
-    let mut file = File {
-        input,
-        main: Lane::open(job, header, input)?,
-        sidechains: Vec::new(),
-        lane_of: HashMap::new(),
-        active: Vec::new(),
-        is_subagent: None,
-        counted: Counted::default(),
-    };
-    job.read_jsonl(input, &mut file)?;
-    file.sidechains.into_iter().chain([file.main]).try_for_each(|lane| lane.sink.finish(job))
-}
-
-/// One session of a file.
-struct Lane {
-    mapper: Mapper,
-    sink: Sink,
-}
-
-impl Lane {
-    fn open(job: &mut Job<'_>, header: Header, input: &Input) -> Result<Self> {
-        let started = header.started;
-        let sink = Sink::open(job, header, input)?;
-        Ok(Self { mapper: Mapper::new(sink.id().clone(), started), sink })
-    }
-}
-
-struct File<'a> {
-    input: &'a Input,
-    main: Lane,
-    /// Version 1 wrote sub-agents into their parent's file. Each becomes a session of its own.
-    sidechains: Vec<Lane>,
-    /// Indexes into `sidechains`, by the uuid of each of their records and by `agentId`.
-    lane_of: HashMap<u64, usize>,
-    /// The sidechains that have had records since the main lane's last.
-    active: Vec<usize>,
-    is_subagent: Option<bool>,
-    counted: Counted,
-}
-
-impl File<'_> {
-    /// The sidechain that a record belongs to, which it starts if it is a new root.
-    fn sidechain(&mut self, job: &mut Job<'_>, record: &Record<'_>) -> Result<usize> {
-        let keys = [&record.uuid, &record.agent_id, &record.parent_uuid];
-        let known =
-            keys.iter().filter(|key| !key.is_empty()).find_map(|key| self.lane_of.get(&fingerprint(key)));
-        let is_orphan = !record.parent_uuid.is_empty() && record.agent_id.is_empty();
-        let index = match known.copied().or(self.sidechains.len().checked_sub(1).filter(|_| is_orphan)) {
-            Some(index) => index,
-            None => self.start_sidechain(job, record)?,
-        };
-        self.lane_of.extend([&record.uuid, &record.agent_id].map(|key| (fingerprint(key), index)));
-        if !self.active.contains(&index) {
-            self.active.push(index);
-        }
-        Ok(index)
-    }
-
-    /// Opens a sub-agent's session, and leaves the link to it in the main lane's recorder.
-    fn start_sidechain(&mut self, job: &mut Job<'_>, root: &Record<'_>) -> Result<usize> {
-        let parent = &mut self.main.mapper.recorder;
-        let call_id = root.message.content.0.first().and_then(|prompt| parent.call_with_prompt(&prompt.text));
-        let header = Header {
-            id: match &*root.agent_id {
-                "" => session_id(&format!("agent-{}.{}", self.sidechains.len() + 1, self.main.sink.id())),
-                agent_id => subagent_id(&root.session_id, agent_id),
-            },
-            stand_in: None,
-            workspace: root.cwd.to_string(),
-            parent: Some(Parent::new(self.main.sink.id()).call_id(call_id.clone())),
-            started: parse_time(&root.timestamp),
-        };
-        let lane = Lane::open(job, header, self.input)?;
-        parent.begin(&root.timestamp, false);
-        parent.hand_off(call_id.as_ref().map(|id| id.as_str()), lane.sink.id());
-        self.sidechains.push(lane);
-        Ok(self.sidechains.len() - 1)
-    }
-
-    /// Comes before each record of the main lane, whose progress vouches for all of the file before it.
-    fn release_sidechains(&mut self, job: &mut Job<'_>) -> Result<()> {
-        self.active.drain(..).try_for_each(|index| self.sidechains[index].sink.release(job))
-    }
-}
-
-impl RecordReader for File<'_> {
-    type Record<'a> = Box<Record<'a>>;
-
-    fn read<'a>(
-        &mut self,
-        job: &mut Job<'_>,
-        record: Box<Record<'a>>,
-        text: &'a str,
-        prefix: &Prefix,
-    ) -> Result<()> {
-        let kind = record.full_kind();
-        let source = Source { kind: &kind, text, prefix };
-        let is_in_tree = !record.uuid.is_empty();
-        let is_inline = is_in_tree
-            && !*self.is_subagent.get_or_insert(record.is_sidechain && !record.agent_id.is_empty())
-            && record.is_sidechain;
-        if !is_inline {
-            self.release_sidechains(job)?;
-            let mapped = self.main.mapper.map(*record, text, &mut self.counted);
-            return self.main.sink.accept(job, mapped, source);
-        }
-        let known_count = self.sidechains.len();
-        let index = self.sidechain(job, &record)?;
-        let lane = &mut self.sidechains[index];
-        lane.sink.accept(job, lane.mapper.map(*record, text, &mut self.counted), source)?;
-        if index == known_count {
-            // The parent has its link to the new sub-agent to store.
-            self.release_sidechains(job)?;
-            self.main.sink.accept(job, self.main.mapper.recorder.take(), source)?;
-        }
-        Ok(())
-    }
-
-    fn sink(&mut self) -> &mut Sink {
-        &mut self.main.sink
-    }
+    Ok(Header {
+        stand_in: Some(session_id(&stem)),
+        workspace,
+        parent,
+        started,
+        agent_version,
+        ..Header::with_id(id)
+    })
 }

@@ -31,6 +31,23 @@ shapes! {
         "leafUuid" => leaf_uuid: Text<'a>,
         "aiTitle" => ai_title: Text<'a>,
         "customTitle" => custom_title: Text<'a>,
+        "version" => version: Text<'a>,
+        "requestId" => request_id: Text<'a>,
+        "forkedFrom" => forked_from: Raw<'a>,
+        "parentToolUseID" => parent_call_id: Text<'a>,
+        "permissionDecision" => decision: Decision<'a>,
+        "toolDenialKind" => denial_kind: Text<'a>,
+        ..other except [
+            "userType", "entrypoint", "slug", "promptId", "promptSource", "session_id", "sourceToolAssistantUUID",
+            "sourceToolUseID", "thinkingMetadata", "todos", "isVisibleInTranscriptOnly", "effort",
+        ]
+    }
+
+    struct Decision<'a> {
+        "decision" => verdict: Text<'a>,
+        "source" => source: Text<'a>,
+        "reasonType" => reason_type: Text<'a>,
+        ..other except []
     }
 
     struct Message<'a> {
@@ -38,7 +55,8 @@ shapes! {
         "model" => model: Text<'a>,
         "stop_reason" => stop_reason: Text<'a>,
         "content" => content: Content<ContentBlock<'a>>,
-        "usage" => usage: Usage,
+        "usage" => usage: Usage<'a>,
+        ..other except ["role", "type", "stop_sequence", "context_management", "diagnostics"]
     }
 
     struct ContentBlock<'a> {
@@ -53,22 +71,47 @@ shapes! {
         "content" => content: Content<ContentBlock<'a>>,
         "is_error" => is_error: bool,
         "source" => source: Source<'a>,
+        ..other except ["caller", "cache_control"]
     }
 
     struct Source<'a> {
+        "type" => kind: Text<'a>,
         "media_type" => media_type: Text<'a>,
+        "data" => data: Text<'a>,
     }
 
-    struct Usage {
+    /// A response's usage, or that of one of its iterations.
+    struct Usage<'a> {
+        "type" => kind: Text<'a>,
+        "model" => model: Text<'a>,
         "input_tokens" => uncached_input: Count,
         "output_tokens" => output: Count,
         "cache_read_input_tokens" => cache_read: Count,
         "cache_creation_input_tokens" => cache_write: Count,
+        "cache_creation" => cache_creation: CacheCreation,
+        "iterations" => iterations: Vec<Usage<'a>>,
+        ..other except ["service_tier", "inference_geo", "server_tool_use", "output_tokens_details", "speed"]
     }
 
+    struct CacheCreation {
+        "ephemeral_1h_input_tokens" => one_hour: Count,
+    }
+
+    /// A second copy of a result. Only what the first one lacks is read.
     struct ToolUseResult<'a> {
         "agentId" => agent_id: Text<'a>,
         "task" => task: Task<'a>,
+        "type" => kind: Text<'a>,
+        "filePath" => file_path: Text<'a>,
+        "structuredPatch" => hunks: Vec<Hunk<'a>>,
+    }
+
+    struct Hunk<'a> {
+        "oldStart" => old_start: u64,
+        "oldLines" => old_lines: u64,
+        "newStart" => new_start: u64,
+        "newLines" => new_lines: u64,
+        "lines" => lines: Vec<Text<'a>>,
     }
 
     struct Task<'a> {
@@ -93,6 +136,8 @@ shapes! {
 
     struct Progress<'a> {
         "type" => kind: Text<'a>,
+        "agentId" => agent_id: Text<'a>,
+        "message" => record: Raw<'a>,
     }
 
     struct ApiError {
@@ -107,6 +152,21 @@ impl<'a> From<Text<'a>> for ContentBlock<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// The ids of the calls that it makes.
+    pub(super) fn calls(&self) -> impl Iterator<Item = &str> {
+        self.message.content.0.iter().filter(|block| block.kind == "tool_use").map(|block| &*block.id)
+    }
+
+    /// The id of the first call that it answers.
+    pub(super) fn answered_call(&self) -> Option<&str> {
+        self.message
+            .content
+            .0
+            .iter()
+            .find(|block| block.kind == "tool_result")
+            .map(|block| &*block.tool_use_id)
+    }
+
     /// Its type and subtype, such as `attachment/goal_status`.
     pub(super) fn full_kind(&self) -> Text<'a> {
         match first_of([&self.subtype, &self.attachment.kind, &self.progress.kind]) {

@@ -8,9 +8,10 @@ use sessionlog::replies::{AssistantReply, Block, BlockKind};
 use sessionlog::turns::{Origin, Part, PartKind};
 use sessionlog::{Actor, Json, ReplyId};
 
-use super::outcome;
+use super::outcome::{self, Ending};
 use super::prompts::Prompts;
 use super::record::{ContentPart, Item};
+use super::runs::Runs;
 use crate::import::header::{fingerprint, session_id};
 use crate::import::recorder::{CallResult, Recorder, join_text};
 use crate::loose::{self, Text, shapes};
@@ -25,7 +26,7 @@ shapes! {
     }
 }
 
-pub(in crate::import) fn is_call(kind: &str) -> bool {
+pub(super) fn is_call(kind: &str) -> bool {
     HOST_CALLS.contains(&kind) || SERVER_CALLS.contains(&kind)
 }
 
@@ -37,6 +38,7 @@ pub(super) struct Items {
     /// Whether `task_started` events mark the turns, so that prompts need not.
     pub(super) has_turn_events: bool,
     pub(super) prompts: Prompts,
+    runs: Runs,
 }
 
 impl Items {
@@ -44,8 +46,9 @@ impl Items {
         self.reply_id = None;
     }
 
-    pub(super) fn has_declared(&self, call_id: &str) -> bool {
-        self.declared.contains(&fingerprint(call_id))
+    /// Takes an event about a command, a patch or an MCP call that has ended.
+    pub(super) fn note_run(&mut self, recorder: &mut Recorder, json: &str) {
+        self.runs.note_run(recorder, json, |call_id| self.declared.contains(&fingerprint(call_id)));
     }
 
     /// `verbatim` gives the item's own text.
@@ -55,9 +58,16 @@ impl Items {
         item: Item<'_>,
         verbatim: &dyn Fn() -> Option<Json>,
     ) {
+        if matches!(&*item.kind, "message" | "reasoning")
+            || item.kind.ends_with("_output")
+            || is_call(&item.kind)
+        {
+            recorder.keep_fields("payload.", &item.other);
+        }
         let block = match &*item.kind {
             "message" if item.role == "assistant" => {
-                Block::of_text(text_and_parts(recorder, item.content.0).0)
+                let native = if item.phase.is_empty() { None } else { verbatim() };
+                Block::of_text(text_and_parts(recorder, item.content.0).0).native(native)
             }
             "message" => return self.message(recorder, item),
             "reasoning" => {
@@ -71,10 +81,15 @@ impl Items {
                 None => return recorder.keep(),
             },
             kind if kind.ends_with("_output") => return self.output(recorder, item),
-            _ => return recorder.keep(),
+            _ => return recorder.keep_unknown(),
         };
         let reply_id = self.reply_id.get_or_insert_with(|| recorder.reply_id(""));
+        let call =
+            block.call_id.clone().map(|call_id| (call_id, block.tool_name.clone(), block.input.clone()));
         recorder.reply(AssistantReply::new(&*reply_id, [block]).provider(PROVIDER).model(recorder.model()));
+        if let Some((call_id, tool, input)) = call {
+            self.runs.note_call(recorder, call_id.as_str(), &tool, &input);
+        }
     }
 
     fn message(&mut self, recorder: &mut Recorder, item: Item<'_>) {
@@ -114,7 +129,7 @@ impl Items {
         self.end_reply();
         let call_id = &*item.call_id;
         let tool = recorder.open_tool(call_id);
-        if tool.is_none() && self.has_declared(call_id) {
+        if tool.is_none() && self.declared.contains(&fingerprint(call_id)) {
             return recorder.keep();
         }
         let is_spawn = tool == Some("spawn_agent");
@@ -128,15 +143,27 @@ impl Items {
         {
             recorder.hand_off(Some(call_id), &session_id(&agent_id));
         }
-        let (outcome, exit_code) = outcome::judge(&text);
-        recorder.result(CallResult { call_id, outcome, text, parts, exit_code, created_task: "" });
+        let mut ending = outcome::judge(&text);
+        self.runs.note_output(recorder, call_id, &mut ending);
+        let Ending { outcome, ruling, exit_code, .. } = ending;
+        recorder.result(CallResult {
+            call_id,
+            outcome,
+            ruling,
+            text,
+            parts,
+            exit_code,
+            ..CallResult::default()
+        });
     }
 }
 
 fn text_and_parts(recorder: &mut Recorder, content: Vec<ContentPart<'_>>) -> (String, Vec<Part>) {
     let (mut text, mut parts) = (String::new(), Vec::new());
     for part in content {
-        if !part.image_url.is_empty() {
+        if let Some(media) = recorder.media_at(&part.image_url) {
+            parts.push(media);
+        } else if !part.image_url.is_empty() {
             let media_type = part.image_url.strip_prefix("data:").and_then(|rest| rest.split(';').next());
             let native = Json::from(json!({"type": "input_image", "image_url": part.image_url}));
             parts.push(Part::new(PartKind::Image).media_type(media_type.unwrap_or("")).native(native));

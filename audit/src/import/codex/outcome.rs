@@ -1,12 +1,14 @@
 //! Codex has no flag for a failed or denied call, so that is read from the output's text.
 
-use sessionlog::Actor;
-
-use crate::import::recorder::Outcome;
-use crate::loose::{self, Raw, shapes};
+use crate::import::recorder::{Outcome, Ruling};
+use crate::loose::{self, shapes};
+use crate::view::text::one_line;
 
 const EXIT_LINES: [&str; 2] = ["Process exited with code ", "Exit code: "];
-const FAILURES: [&str; 14] = [
+const RUNNING_LINES: [&str; 2] = ["Process running with session ID ", "Script running with cell ID "];
+const REASON_COLUMNS: usize = 300;
+const FAILURES: [&str; 15] = [
+    "approval policy is ",
     "apply_patch verification failed",
     "exec_command failed",
     "write_stdin failed",
@@ -22,32 +24,58 @@ const FAILURES: [&str; 14] = [
     "aborted",
     "Script failed",
 ];
-/// How the sandbox's policy turns a call down inside a script.
+/// How the sandbox's policy turns a call down.
 const POLICY_REJECTION: &str = "; reject command";
 
 shapes! {
-    struct Output<'a> {
-        "metadata" => metadata: Metadata<'a>,
+    struct Output {
+        "metadata" => metadata: Metadata,
     }
 
-    struct Metadata<'a> {
-        "exit_code" => exit_code: Raw<'a>,
+    struct Metadata {
+        "exit_code" => exit_code: Option<i64>,
     }
 }
 
-/// How the call ended, and its exit code if it has one.
-pub(super) fn judge(output: &str) -> (Outcome, Option<i64>) {
-    let exit_code = exit_code(output);
+/// What a call's output says of it.
+pub(super) struct Ending<'a> {
+    pub(super) outcome: Outcome,
+    pub(super) ruling: Option<Ruling>,
+    pub(super) exit_code: Option<i64>,
+    /// The id of the process or the script's cell that is still running.
+    pub(super) process: &'a str,
+    pub(super) is_of_script: bool,
+}
+
+pub(super) fn judge(output: &str) -> Ending<'_> {
+    let in_json = || output.starts_with('{').then(|| loose::parse::<Output>(output).metadata.exit_code)?;
+    let exit_code = in_json().or_else(|| in_heading(output, &EXIT_LINES)?.parse().ok());
+    let process = in_heading(output, &RUNNING_LINES);
+    let is_aborted = output.starts_with("aborted")
+        || (output.starts_with("Wall time") && in_heading(output, &["aborted by user"]).is_some());
     let outcome = match exit_code {
         Some(0) => Outcome::Succeeded,
         Some(_) => Outcome::Failed,
+        None if is_aborted => Outcome::Stopped,
+        None if process.is_some() => Outcome::Running,
         None if !FAILURES.iter().any(|start| output.starts_with(start)) => Outcome::Succeeded,
-        None if output.starts_with("aborted") => Outcome::Canceled,
-        None if is_rejection(output) && output.contains("by user") => Outcome::Denied(Actor::user()),
-        None if is_rejection(output) => Outcome::Denied(Actor::system()),
+        None if is_rejection(output) => Outcome::Denied,
         None => Outcome::Failed,
     };
-    (outcome, exit_code)
+    let ruling = (outcome == Outcome::Denied).then(|| {
+        if output.contains("by user") && !output.contains("by user approval settings") {
+            Ruling::refused_by_user("", "")
+        } else {
+            Ruling::refused_by_system("", &one_line(output, REASON_COLUMNS))
+        }
+    });
+    Ending {
+        outcome,
+        ruling,
+        exit_code,
+        process: process.unwrap_or(""),
+        is_of_script: output.starts_with("Script "),
+    }
 }
 
 fn is_rejection(output: &str) -> bool {
@@ -57,18 +85,16 @@ fn is_rejection(output: &str) -> bool {
         || output.contains(POLICY_REJECTION)
 }
 
-fn exit_code(output: &str) -> Option<i64> {
-    if output.starts_with('{')
-        && let Some(code) = loose::parse::<Output>(output).metadata.exit_code
-    {
-        return code.get().parse().ok();
-    }
+/// The rest of the first line with one of these starts, above what the command itself printed.
+fn in_heading<'a>(output: &'a str, starts: &[&str]) -> Option<&'a str> {
     let mut heading = output.lines().take_while(|line| !line.starts_with("Output:"));
-    heading.find_map(|line| EXIT_LINES.iter().find_map(|start| line.strip_prefix(start)?.trim().parse().ok()))
+    heading.find_map(|line| starts.iter().find_map(|start| Some(line.strip_prefix(start)?.trim())))
 }
 
 #[cfg(test)]
 mod tests {
+    use sessionlog::Actor;
+
     use super::*;
 
     #[test]
@@ -76,15 +102,29 @@ mod tests {
         let cases = [
             (r#"{"output":"error: x","metadata":{"exit_code":0}}"#, Outcome::Succeeded, Some(0)),
             ("Wall time: 1\nProcess exited with code -1\nOutput:\n", Outcome::Failed, Some(-1)),
-            ("Process running with session ID 4\nOutput:\nExit code: 2", Outcome::Succeeded, None),
+            ("Process running with session ID 4\nOutput:\nExit code: 2", Outcome::Running, None),
             ("error: no such tool", Outcome::Failed, None),
-            ("aborted by user after 2s", Outcome::Canceled, None),
-            ("patch rejected by user", Outcome::Denied(Actor::user()), None),
-            ("exec_command failed: Rejected(\"blocked by policy\")", Outcome::Denied(Actor::system()), None),
+            ("aborted by user after 2s", Outcome::Stopped, None),
+            ("Wall time: 2 seconds\naborted by user", Outcome::Stopped, None),
             ("grep found Rejected( by user", Outcome::Succeeded, None),
         ];
         for (output, outcome, exit_code) in cases {
-            assert_eq!(judge(output), (outcome, exit_code), "{output}");
+            let ending = judge(output);
+            assert_eq!((ending.outcome, ending.exit_code), (outcome, exit_code), "{output}");
+        }
+    }
+
+    #[test]
+    fn only_a_person_s_refusal_is_the_user_s() {
+        let cases = [
+            ("patch rejected by user", Actor::user()),
+            ("patch rejected: read-only; rejected by user approval settings", Actor::system()),
+            ("exec_command failed: Rejected(\"blocked by policy\")", Actor::system()),
+            ("approval policy is Never; reject command", Actor::system()),
+        ];
+        for (output, actor) in cases {
+            let ending = judge(output);
+            assert_eq!((ending.outcome, ending.ruling.unwrap().actor), (Outcome::Denied, actor), "{output}");
         }
     }
 }

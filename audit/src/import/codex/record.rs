@@ -8,6 +8,7 @@ shapes! {
         "type" => kind: Text<'a>,
         "record_type" => record_type: Text<'a>,
         "timestamp" => timestamp: Text<'a>,
+        "ordinal" => ordinal: Option<i64>,
         "payload" => payload: Item<'a>,
     }
 
@@ -18,6 +19,8 @@ shapes! {
         "turn_id" => turn_id: Text<'a>,
 
         "cwd" => cwd: Text<'a>,
+        "cli_version" => cli_version: Text<'a>,
+        "history_base" => history_base: HistoryBase<'a>,
         "git" => git: Git<'a>,
         "source" => source: Source<'a>,
         "forked_from_id" => forked_from_id: Text<'a>,
@@ -26,6 +29,7 @@ shapes! {
         "approval_policy" => approval_policy: Text<'a>,
         "sandbox_policy" => sandbox_policy: SandboxPolicy<'a>,
 
+        "phase" => phase: Text<'a>,
         "role" => role: Text<'a>,
         "content" => content: Content<ContentPart<'a>>,
         "summary" => summary: Content<ContentPart<'a>>,
@@ -46,10 +50,20 @@ shapes! {
         "goal" => goal: Goal<'a>,
         "item" => item: ShownItem<'a>,
         "thread_name" => thread_name: Text<'a>,
+        "error" => error: Raw<'a>,
+        "response_id" => response_id: Text<'a>,
+        "usage" => usage: Usage,
+        ..other except ["timestamp", "status", "execution", "internal_chat_message_metadata_passthrough"]
+    }
+
+    struct HistoryBase<'a> {
+        "thread_id" => thread_id: Text<'a>,
+        "end_ordinal_exclusive" => end_ordinal: Option<i64>,
     }
 
     struct Git<'a> {
         "branch" => branch: Text<'a>,
+        "repository_url" => repository_url: Text<'a>,
     }
 
     struct Source<'a> {

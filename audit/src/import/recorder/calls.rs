@@ -2,6 +2,7 @@
 
 use sessionlog::calls::{Disposition, ToolExecEnd};
 use sessionlog::delegation::AgentHandoff;
+use sessionlog::imports::{CallObserved, FileAction, FileChange, ObservedStatus};
 use sessionlog::permissions::{Basis, CallAuthorized, Verdict};
 use sessionlog::replies::{AssistantReply, BlockKind};
 use sessionlog::turns::Part;
@@ -11,7 +12,7 @@ use super::{Recorder, UNKNOWN, or_unknown, todos};
 use crate::loose::{self, Text, first_of, shapes};
 
 /// Besides the todo tools, those whose input is needed again when their result comes.
-const REMEMBERED_TOOLS: [&str; 5] = ["Task", "Agent", "spawn_agent", "create_goal", "update_goal"];
+const REMEMBERED_TOOLS: [&str; 6] = ["Task", "task", "Agent", "spawn_agent", "create_goal", "update_goal"];
 
 pub(super) struct OpenCall {
     turn_id: TurnId,
@@ -19,26 +20,85 @@ pub(super) struct OpenCall {
     input: String,
 }
 
+/// A call, for what the file says of it after its result.
+#[derive(Clone)]
+pub(in crate::import) struct CallRef {
+    turn_id: TurnId,
+    call_id: CallId,
+}
+
+impl CallRef {
+    /// Starts an event about it.
+    pub(in crate::import) fn observed(&self) -> CallObserved {
+        CallObserved::new(&self.turn_id, &self.call_id)
+    }
+}
+
 /// How a call ended, as far as the file shows.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(in crate::import) enum Outcome {
+    #[default]
     Succeeded,
-    /// It succeeded, and the file says that a person agreed to it.
-    Approved,
     Failed,
-    Denied(Actor),
-    Canceled,
+    /// The tool answered while its command was still running.
+    Running,
+    Denied,
+    /// It was canceled, and may have had its effect.
+    Stopped,
+    /// It was canceled before it started.
+    NeverStarted,
+}
+
+/// Who allowed or refused a call, as far as the file says.
+#[derive(Debug, PartialEq)]
+pub(in crate::import) struct Ruling {
+    pub(in crate::import) verdict: Verdict,
+    pub(in crate::import) actor: Actor,
+    /// The agent's own word for what decided.
+    pub(in crate::import) source: String,
+    pub(in crate::import) reason: String,
+}
+
+impl Ruling {
+    pub(in crate::import) fn new(verdict: Verdict, actor: Actor, source: &str, reason: &str) -> Self {
+        Self { verdict, actor, source: source.into(), reason: reason.into() }
+    }
+
+    /// A person's "no", with what they said, if anything.
+    pub(in crate::import) fn refused_by_user(source: &str, feedback: &str) -> Self {
+        let reason = match feedback.trim() {
+            "" => "the user refused it".into(),
+            feedback => format!("the user said: {feedback}"),
+        };
+        Self::new(Verdict::Deny, Actor::user(), source, &reason)
+    }
+
+    pub(in crate::import) fn refused_by_system(source: &str, reason: &str) -> Self {
+        Self::new(Verdict::Deny, Actor::system(), source, reason)
+    }
 }
 
 /// What a tool answered.
+#[derive(Default)]
 pub(in crate::import) struct CallResult<'a> {
     pub(in crate::import) call_id: &'a str,
     pub(in crate::import) outcome: Outcome,
+    pub(in crate::import) ruling: Option<Ruling>,
     pub(in crate::import) text: String,
+    /// All of the output, if `text` is only its start.
+    pub(in crate::import) whole_text: Option<Vec<u8>>,
     pub(in crate::import) parts: Vec<Part>,
     pub(in crate::import) exit_code: Option<i64>,
+    pub(in crate::import) changes: Vec<FileChange>,
     /// The id that `TaskCreate` gave out, if the file has it apart from the text.
     pub(in crate::import) created_task: &'a str,
+}
+
+/// A change to a file, with the hunks of a unified diff but not its heading. `None` if no file is named.
+pub(in crate::import) fn file_change(path: &str, action: FileAction, diff: &str) -> Option<FileChange> {
+    let hunks =
+        if diff.starts_with("@@") { diff } else { diff.find("\n@@").map_or(diff, |at| &diff[at + 1..]) };
+    (!path.trim().is_empty()).then(|| FileChange::new(path, action).diff(hunks))
 }
 
 shapes! {
@@ -62,16 +122,23 @@ impl Recorder {
             return;
         }
         let turn_id = self.turn().id.clone();
+        let mut elsewhere = Vec::new();
         for block in reply.blocks.iter().filter(|block| block.kind == BlockKind::ToolCall) {
             let Some(call_id) = block.call_id.clone() else { continue };
             let tool = block.tool_name.clone();
             let is_needed = todos::TOOLS.contains(&&*tool) || REMEMBERED_TOOLS.contains(&&*tool);
             let input = if is_needed { block.input.clone() } else { String::new() };
+            if !self.directory.is_empty() {
+                elsewhere.push(CallObserved::new(&turn_id, &call_id).directory(&self.directory));
+            }
             self.open_calls.insert(call_id, OpenCall { turn_id: turn_id.clone(), tool, input });
         }
         self.turn().has_reply = true;
         self.has_history = true;
         self.push_in_turn(reply, Actor::agent());
+        for observed in elsewhere {
+            self.push(observed, None);
+        }
     }
 
     /// The other agent's id for a call, or a new one if it gave none.
@@ -95,6 +162,22 @@ impl Recorder {
     /// The tool of a call that has no result yet.
     pub(in crate::import) fn open_tool(&self, call_id: &str) -> Option<&str> {
         self.open_calls.get(call_id.trim()).map(|call| &*call.tool)
+    }
+
+    /// A call that has no result yet.
+    pub(in crate::import) fn open_call(&self, call_id: &str) -> Option<CallRef> {
+        let (call_id, call) = self.open_calls.get_key_value(call_id.trim())?;
+        Some(CallRef { turn_id: call.turn_id.clone(), call_id: call_id.clone() })
+    }
+
+    /// Records who decided about a call.
+    pub(in crate::import) fn rule(&mut self, call: &CallRef, ruling: Ruling) {
+        let verdict = CallAuthorized::new(&call.call_id, ruling.verdict, Basis::Reported);
+        self.push_into(
+            call.turn_id.clone(),
+            verdict.basis_id(ruling.source).reason(ruling.reason),
+            ruling.actor,
+        );
     }
 
     /// The open call that gave a sub-agent this prompt.
@@ -139,34 +222,50 @@ impl Recorder {
     }
 
     pub(in crate::import) fn result(&mut self, result: CallResult<'_>) {
-        let CallResult { call_id, outcome, text, parts, exit_code, created_task } = result;
+        let CallResult {
+            call_id,
+            outcome,
+            ruling,
+            text,
+            whole_text,
+            parts,
+            exit_code,
+            changes,
+            created_task,
+        } = result;
         let call_id = self.call_id(call_id);
         let call = self.open_calls.remove(&call_id).unwrap_or_else(|| OpenCall {
             turn_id: self.turn().id.clone(),
             tool: UNKNOWN.into(),
             input: String::new(),
         });
-        let succeeded = matches!(outcome, Outcome::Succeeded | Outcome::Approved);
+        let succeeded = matches!(outcome, Outcome::Succeeded | Outcome::Running);
         let created = match text.strip_prefix("Task #").and_then(|rest| rest.split_once(" created")) {
             Some((number, _)) if created_task.is_empty() => number.to_owned(),
             _ => created_task.to_owned(),
         };
-        let (decision, disposition) = match outcome {
-            Outcome::Succeeded | Outcome::Failed => (None, Disposition::Ran),
-            Outcome::Approved => (Some((Verdict::Allow, Actor::user())), Disposition::Ran),
-            Outcome::Denied(actor) => (Some((Verdict::Deny, actor)), Disposition::Denied),
-            Outcome::Canceled => (None, Disposition::Canceled),
+        let (disposition, status) = match outcome {
+            Outcome::Succeeded | Outcome::Failed => (Disposition::Ran, None),
+            Outcome::Running => (Disposition::Ran, Some(ObservedStatus::Running)),
+            Outcome::Denied => (Disposition::Denied, None),
+            Outcome::Stopped => (Disposition::Canceled, None),
+            Outcome::NeverStarted => (Disposition::Canceled, Some(ObservedStatus::NeverStarted)),
         };
-        if let Some((verdict, actor)) = decision {
-            self.push_into(
-                call.turn_id.clone(),
-                CallAuthorized::new(&call_id, verdict, Basis::Reported),
-                actor,
-            );
+        let named = CallRef { turn_id: call.turn_id.clone(), call_id: call_id.clone() };
+        if let Some(ruling) = ruling {
+            self.rule(&named, ruling);
         }
         let end = ToolExecEnd::new(call_id, &call.tool).succeeded(succeeded).disposition(disposition);
-        let end = if succeeded { end.output(text) } else { end.error(text) };
+        let blob = whole_text.map(|bytes| self.blob("outputs", "text/plain", bytes));
+        let end = if succeeded {
+            end.output(text).output_truncated(blob.is_some()).output_blob(blob)
+        } else {
+            end.error(text).error_truncated(blob.is_some()).error_blob(blob)
+        };
         self.push_into(call.turn_id.clone(), end.parts(parts).exit_code(exit_code), None);
+        if status.is_some() || !changes.is_empty() {
+            self.push(named.observed().status(status).changes(changes), None);
+        }
         if succeeded {
             self.take_effect(&call, &created);
         }

@@ -1,29 +1,32 @@
-//! Turns what the three formats have in common into drafts. It does no I/O, so reading the same
+//! Turns what the formats have in common into drafts. It does no I/O, so reading the same
 //! records again brings it back to the same state, which is how a grown file is resumed.
 
 mod calls;
 mod goal;
+mod media;
 mod todos;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use serde_json::value::RawValue;
 use sessionlog::compaction::Continuation;
 use sessionlog::permissions::{PermissionMode, SessionPermissionModeUpdated};
 use sessionlog::session::{
-    SessionModelRouteUpdated, SessionTitleUpdated, SessionVcsUpdated, TitleSource, clean_title,
-    fallback_title,
+    SessionCleared, SessionModelRouteUpdated, SessionTitleUpdated, SessionVcsUpdated, TitleSource,
+    clean_title, fallback_title,
 };
 use sessionlog::turns::{Origin, Part, TurnDone, UserMessage};
 use sessionlog::usage::TurnProviderUsageReported;
-use sessionlog::{Actor, CallId, Draft, IntoField, Payload, SessionId, Timestamp, TurnId};
+use sessionlog::{Actor, CallId, Cost, Draft, IntoField, Payload, SessionId, Timestamp, TurnId};
 
 use self::calls::OpenCall;
-pub(super) use self::calls::{CallResult, Outcome};
+pub(super) use self::calls::{CallRef, CallResult, Outcome, Ruling, file_change};
 use self::goal::Goal;
+pub(super) use self::media::Blob;
 use self::todos::Todos;
-use super::header::fingerprint;
-use crate::loose::Count;
-use crate::view::slash_command;
+use super::header::{Header, fingerprint};
+use crate::loose::{Count, Members, Raw};
+use crate::view::{UNKNOWN_TIME, slash_command};
 
 /// Fills a field that our events require and the file does not give.
 const UNKNOWN: &str = "unknown";
@@ -40,16 +43,64 @@ pub(super) struct Mapped {
     pub(super) drafts: Vec<Draft>,
     /// Whether the record says more than its drafts do.
     pub(super) keep: bool,
+    /// Whether it is kept because the mapper has no rule for its type.
+    pub(super) is_unknown: bool,
+    /// The fields that the mapper has no rule for, by their paths.
+    pub(super) unknown_fields: Vec<(String, Box<RawValue>)>,
+    /// What the drafts name and the session does not have yet.
+    pub(super) blobs: Vec<Blob>,
+    /// The request that it is a part of the response to.
+    pub(super) request_id: String,
+    /// If it opens a turn, the turn before that.
+    pub(super) follows: Option<TurnId>,
     /// If it opens a turn, how many of its drafts belong to the time before.
     pub(super) opens_turn_at: Option<usize>,
     /// The conversation was wound back to the end of this turn.
     pub(super) rewind_to: Option<TurnId>,
-    pub(super) time: Option<Timestamp>,
+    pub(super) time: Timestamp,
     /// Whether the time is the record's own, and not that of the one before.
     pub(super) is_timed: bool,
     /// Whether the file marks it as a copy of another session's history.
     pub(super) inherited: bool,
     pub(super) has_malformed_count: bool,
+}
+
+impl Mapped {
+    pub(super) fn unknown_fields_as_json(&self) -> Option<String> {
+        let fields: BTreeMap<_, _> = self.unknown_fields.iter().map(|(name, value)| (name, value)).collect();
+        serde_json::to_string(&fields).ok().filter(|_| !fields.is_empty())
+    }
+}
+
+/// The tokens of one model call. The four figures are disjoint.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Tokens {
+    pub(super) uncached_input: u64,
+    pub(super) output: u64,
+    pub(super) cache_read: u64,
+    pub(super) cache_write: u64,
+}
+
+impl Tokens {
+    /// From figures whose input includes both of the cache's.
+    pub(super) fn of_inclusive(input: u64, output: u64, cache_read: u64, cache_write: u64) -> Self {
+        let uncached_input = input.saturating_sub(cache_read).saturating_sub(cache_write);
+        Self { uncached_input, output, cache_read, cache_write }
+    }
+
+    pub(super) fn input(self) -> u64 {
+        self.uncached_input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
+
+    /// Combines each figure with the other's.
+    pub(super) fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            uncached_input: combine(self.uncached_input, other.uncached_input),
+            output: combine(self.output, other.output),
+            cache_read: combine(self.cache_read, other.cache_read),
+            cache_write: combine(self.cache_write, other.cache_write),
+        }
+    }
 }
 
 struct Turn {
@@ -64,11 +115,18 @@ struct Turn {
 /// The mapping of one session.
 pub(super) struct Recorder {
     session_id: SessionId,
+    workspace: String,
+    /// Where the agent works now, if that is not the workspace.
+    directory: String,
+    /// The refs of the blobs that the session has.
+    blob_refs: HashSet<u64>,
     mapped: Mapped,
     turn: Option<Turn>,
     turn_ids: HashSet<u64>,
     /// For each turn with a prompt that is still in the history, the turn before it.
     turns_before_prompts: Vec<Option<TurnId>>,
+    /// After a rollback, the turn that the next one follows.
+    rolled_back_to: Option<Option<TurnId>>,
     has_history: bool,
     open_calls: HashMap<CallId, OpenCall>,
     new_id_count: u64,
@@ -91,13 +149,17 @@ fn changes(setting: &mut String, value: &str) -> bool {
 }
 
 impl Recorder {
-    pub(super) fn new(session_id: SessionId, started: Option<Timestamp>) -> Self {
+    pub(super) fn new(header: &Header) -> Self {
         Self {
-            session_id,
-            mapped: Mapped { time: started, ..Mapped::default() },
+            session_id: header.id.clone(),
+            workspace: header.workspace.clone(),
+            directory: String::new(),
+            blob_refs: HashSet::new(),
+            mapped: Mapped { time: header.started.unwrap_or(UNKNOWN_TIME), ..Mapped::default() },
             turn: None,
             turn_ids: HashSet::new(),
             turns_before_prompts: Vec::new(),
+            rolled_back_to: None,
             has_history: false,
             open_calls: HashMap::new(),
             new_id_count: 0,
@@ -112,10 +174,9 @@ impl Recorder {
     }
 
     /// Starts on a record. One without a time takes that of the record before it.
-    pub(super) fn begin(&mut self, timestamp: &str, inherited: bool) {
-        let time = parse_time(timestamp);
+    pub(super) fn begin(&mut self, time: Option<Timestamp>, inherited: bool) {
         self.mapped.is_timed = time.is_some();
-        self.mapped.time = time.or(self.mapped.time);
+        self.mapped.time = time.unwrap_or(self.mapped.time);
         self.mapped.inherited = inherited;
     }
 
@@ -128,6 +189,31 @@ impl Recorder {
     /// Has the record stored as it is, beside whatever it was mapped to.
     pub(super) fn keep(&mut self) {
         self.mapped.keep = true;
+    }
+
+    /// Keeps a record of a type that the mapper has no rule for.
+    pub(super) fn keep_unknown(&mut self) {
+        self.mapped.keep = true;
+        self.mapped.is_unknown = true;
+    }
+
+    /// Keeps the fields that a shape has no place for, unless they are empty. `path` is the shape's, with a dot.
+    pub(super) fn keep_fields(&mut self, path: &str, fields: &Members<'_>) {
+        for (name, value) in &fields.0 {
+            if !matches!(value.get(), "null" | "\"\"" | "[]" | "{}") {
+                self.mapped.unknown_fields.push((format!("{path}{name}"), (*value).to_owned()));
+            }
+        }
+    }
+
+    /// Marks the record as a copy of another session's history.
+    pub(super) fn inherit(&mut self) {
+        self.mapped.inherited = true;
+    }
+
+    /// Says which request the record answers, so that a copy of it is known by that.
+    pub(super) fn answers_request(&mut self, request_id: &str) {
+        request_id.clone_into(&mut self.mapped.request_id);
     }
 
     /// Adds an event that needs no turn.
@@ -154,7 +240,7 @@ impl Recorder {
     }
 
     pub(super) fn time(&self) -> Timestamp {
-        self.mapped.time.unwrap_or_default()
+        self.mapped.time
     }
 
     pub(super) fn turn_id(&self) -> Option<TurnId> {
@@ -176,7 +262,8 @@ impl Recorder {
             number += 1;
             id = format!("t{number}");
         }
-        let previous = self.turn_id();
+        let previous = self.rolled_back_to.take().unwrap_or_else(|| self.turn_id());
+        self.mapped.follows.clone_from(&previous);
         self.turn.insert(Turn {
             id: id.into(),
             previous,
@@ -221,11 +308,28 @@ impl Recorder {
         self.mapped.rewind_to = Some(turn_id);
     }
 
-    /// Takes the last `count` prompts, and all that followed them, out of the history.
-    pub(super) fn roll_back(&mut self, count: u64) {
-        let left = self.turns_before_prompts.len().saturating_sub(count.try_into().unwrap_or(usize::MAX));
-        self.mapped.rewind_to = self.turns_before_prompts.drain(left..).next().flatten();
-        self.keep();
+    /// How many prompts the history has.
+    pub(super) fn prompt_count(&self) -> usize {
+        self.turns_before_prompts.len()
+    }
+
+    /// Takes all but the first `count` prompts, with what followed them, out of the history.
+    pub(super) fn keep_prompts(&mut self, count: usize) {
+        let Some(turn_before) = self.turns_before_prompts.get(count).cloned() else { return };
+        self.turns_before_prompts.truncate(count);
+        self.complete_turn();
+        match &turn_before {
+            Some(turn_id) => self.rewind_to(turn_id.clone()),
+            // A rewind needs a message that stays.
+            None => self.push(SessionCleared::new(), Actor::user()),
+        }
+        self.rolled_back_to = Some(turn_before);
+    }
+
+    /// Starts a turn under the id of the prompt that opens it, so that it is the same after a rewrite.
+    pub(super) fn prompt(&mut self, id: &str, text: String, parts: Vec<Part>) {
+        self.start_turn(id);
+        self.user_message(Origin::Human, text, parts);
     }
 
     pub(super) fn user_message(&mut self, origin: Origin, text: String, parts: Vec<Part>) {
@@ -262,17 +366,44 @@ impl Recorder {
         TurnProviderUsageReported::new(turn.model_calls.max(1), 1).model(model)
     }
 
+    /// The same with its tokens.
+    pub(super) fn tokens_report(
+        &mut self,
+        model: &str,
+        is_next_call: bool,
+        tokens: Tokens,
+    ) -> TurnProviderUsageReported {
+        self.usage_report(model, is_next_call)
+            .input_tokens(tokens.input())
+            .output_tokens(tokens.output)
+            .cache_read_input_tokens(tokens.cache_read)
+            .cache_write_input_tokens(tokens.cache_write)
+    }
+
+    /// Replaces the history up to a prompt, which stays with all after it. The first is number 0.
+    pub(super) fn compact_before(&mut self, prompt: usize, turn_id: &str, continuation: Continuation) {
+        let Some(turn_before) = self.turns_before_prompts.get(prompt).cloned() else {
+            return self.compact(turn_id, continuation);
+        };
+        // A frontier that is no turn of the session cuts nothing.
+        self.compact_through(turn_before.unwrap_or_else(|| "none".into()), turn_id, continuation);
+    }
+
     /// Replaces the history so far. Without any, as at the top of a resumed file, a summary is only
     /// the first message.
-    pub(super) fn compact(&mut self, continuation: Continuation) {
+    pub(super) fn compact(&mut self, turn_id: &str, continuation: Continuation) {
         if !self.has_history {
             self.keep();
             return self.user_message(Origin::Injected, continuation.rendered_summary, Vec::new());
         }
         let frontier = self.turn().id.clone();
+        self.compact_through(frontier, turn_id, continuation);
+    }
+
+    fn compact_through(&mut self, frontier: TurnId, turn_id: &str, continuation: Continuation) {
         let turn_count = self.turn_ids.len() as u64;
         // The frontier covers a whole turn, so what follows the summary needs a turn of its own.
-        self.start_turn("");
+        self.start_turn(turn_id);
         self.push(
             continuation.frontier_turn_id(frontier).consolidated_turn_count(turn_count),
             Actor::system(),
@@ -304,6 +435,15 @@ impl Recorder {
         }
     }
 
+    /// Notes where the agent works, which is the base of the relative paths in its next calls.
+    pub(super) fn set_directory(&mut self, directory: &str) {
+        if directory == self.workspace {
+            self.directory.clear();
+        } else if !directory.is_empty() {
+            directory.clone_into(&mut self.directory);
+        }
+    }
+
     pub(super) fn set_branch(&mut self, branch: &str) {
         if changes(&mut self.branch, branch) {
             self.push(SessionVcsUpdated::new(true).branch(branch), Actor::system());
@@ -320,6 +460,17 @@ fn title_of(origin: Origin, text: &str) -> Option<String> {
 /// RFC 3339. Python writes times without an offset, and those are taken as UTC.
 pub(super) fn parse_time(text: &str) -> Option<Timestamp> {
     if text.is_empty() { None } else { text.parse().or_else(|_| format!("{text}Z").parse()).ok() }
+}
+
+/// A time in milliseconds since 1970, of which 0 is none.
+pub(super) fn time_of_millis(millis: Count) -> Option<Timestamp> {
+    let nanos = i64::try_from(millis.value).ok()?.checked_mul(1_000_000)?;
+    (nanos > 0).then_some(Timestamp(nanos))
+}
+
+/// A cost in dollars. Agents write 0 for a model whose price they do not know.
+pub(super) fn known_cost(dollars: Raw<'_>) -> Option<Cost> {
+    dollars?.get().trim_matches('"').parse().ok().filter(|cost: &Cost| cost.0 > 0)
 }
 
 /// Adds a block's text to a message's.

@@ -8,7 +8,8 @@ use sessionlog::{Payload, TaskId};
 use crate::loose::{self, Text, first_of, shapes};
 
 /// The tools whose input changes the list.
-pub(super) const TOOLS: [&str; 4] = ["TodoWrite", "update_plan", "TaskCreate", "TaskUpdate"];
+pub(super) const TOOLS: [&str; 6] =
+    ["TodoWrite", "todowrite", "write_todos", "update_plan", "TaskCreate", "TaskUpdate"];
 
 shapes! {
     struct Input<'a> {
@@ -23,6 +24,7 @@ shapes! {
     struct Entry<'a> {
         "content" => content: Text<'a>,
         "step" => step: Text<'a>,
+        "description" => description: Text<'a>,
         "status" => status: Text<'a>,
     }
 }
@@ -67,8 +69,8 @@ impl Todos {
         match tool {
             "TaskCreate" => self.create(created_id, &input, &mut events),
             "TaskUpdate" => self.update(&input, &mut events),
-            "TodoWrite" => self.replace(&input.todos, &mut events),
-            _ => self.replace(&input.plan, &mut events),
+            "update_plan" => self.replace(&input.plan, &mut events),
+            _ => self.replace(&input.todos, &mut events),
         }
         events
     }
@@ -76,8 +78,8 @@ impl Todos {
     /// An entry whose text is unchanged stays the same task.
     fn replace(&mut self, entries: &[Entry], events: &mut Vec<Payload>) {
         let mut old = std::mem::take(&mut self.listed);
-        for entry in entries {
-            let title = first_of([&entry.content, &entry.step]).trim();
+        for entry in entries.iter().filter(|entry| entry.status != "cancelled") {
+            let title = first_of([&entry.content, &entry.step, &entry.description]).trim();
             let mut task = match old.iter().position(|task| task.title == title) {
                 Some(index) => old.remove(index),
                 None if title.is_empty() => continue,
