@@ -25,16 +25,19 @@ pub mod calls;
 pub mod diff;
 mod error;
 pub mod export;
+pub mod files;
 pub mod import;
 mod lines;
 mod loose;
 mod observer;
 pub mod policy;
 mod redact;
+pub mod risks;
 mod scope;
 pub mod search;
 pub mod sessions;
 pub mod stats;
+pub mod tables;
 // Only for the command, which pins this crate's exact version. Wording may change in any release.
 #[doc(hidden)]
 pub mod view;

@@ -143,6 +143,12 @@ impl Line<'_> {
     }
 }
 
+/// The whole of a file of settings.
+pub(crate) fn read_text(path: &std::path::Path) -> crate::Result<String> {
+    let bytes = std::fs::read(path).map_err(|error| crate::Error::reading(path, error))?;
+    Ok(Encoding::of(&bytes).decode(&bytes).0.trim_start_matches('\u{feff}').into())
+}
+
 /// White space, and what editors, crashes and `cat` leave between records: NULs, Ctrl-Z and
 /// byte-order marks.
 pub(crate) fn is_filler(c: char) -> bool {

@@ -1,23 +1,39 @@
 //! The sessions that a question is about.
 
-use sessionlog::session::Summary;
-use sessionlog::{Reader, SessionId, Store};
+use std::collections::BTreeSet;
+use std::sync::OnceLock;
+
+use sessionlog::{Reader, SessionId, Store, Timestamp};
 
 use crate::error::is_not_found;
 use crate::observer::{report_failure, report_progress};
-use crate::{Observer, Result, sessions};
+use crate::sessions::Projects;
+use crate::view::UNKNOWN_TIME;
+use crate::{Error, Observer, Result, sessions};
 
-/// One session, or all of a store.
+/// One session, or all of a store, perhaps narrowed to a project and a period.
 #[derive(Clone)]
 pub struct Scope {
     pub(crate) store: Store,
     session: Option<SessionId>,
+    /// The sessions that are left of the store.
+    chosen: Option<BTreeSet<SessionId>>,
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+    projects: OnceLock<Projects>,
 }
 
 impl Scope {
     /// Every session of the store.
     pub fn store(store: &Store) -> Self {
-        Self { store: store.clone(), session: None }
+        Self {
+            store: store.clone(),
+            session: None,
+            chosen: None,
+            since: None,
+            until: None,
+            projects: OnceLock::new(),
+        }
     }
 
     /// One session, named as for [`sessions::find`].
@@ -26,7 +42,55 @@ impl Scope {
     ///
     /// If the name fits no session, or several.
     pub fn session(store: &Store, name: &str) -> Result<Self> {
-        Ok(Self { store: store.clone(), session: Some(sessions::find(store, name)?.id().clone()) })
+        Ok(Self { session: Some(sessions::find(store, name)?.id().clone()), ..Self::store(store) })
+    }
+
+    /// Keeps these sessions only.
+    pub fn only(self, ids: impl IntoIterator<Item = SessionId>) -> Self {
+        Self { chosen: Some(ids.into_iter().collect()), ..self }
+    }
+
+    /// Keeps the sessions of one [project](Projects), and those that cannot be read, since they might be its.
+    ///
+    /// # Errors
+    ///
+    /// If the store has no such project.
+    pub fn project(self, name: &str) -> Result<Self> {
+        let query = sessions::Query {
+            project: Some(name.into()),
+            archived: sessionlog::Archived::Include,
+            ..Default::default()
+        };
+        let listed = query.run(&self.store)?;
+        if listed.is_empty() {
+            return Err(Error::NotFound(format!(
+                "there is no project {name}; `stats --by project` lists them"
+            )));
+        }
+        Ok(self.only(listed.into_iter().map(|session| session.id)))
+    }
+
+    /// Keeps the calls and the usage from `since` through `until`. With a bound, those with no time are left out.
+    pub fn period(self, since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
+        Self { since, until, ..self }
+    }
+
+    pub(crate) fn has_period(&self) -> bool {
+        self.since.is_some() || self.until.is_some()
+    }
+
+    pub(crate) fn covers(&self, time: Timestamp) -> bool {
+        let is_within =
+            self.since.is_none_or(|since| time >= since) && self.until.is_none_or(|until| time <= until);
+        is_within && (time != UNKNOWN_TIME || !self.has_period())
+    }
+
+    pub(crate) fn projects(&self) -> Result<&Projects> {
+        if let Some(projects) = self.projects.get() {
+            return Ok(projects);
+        }
+        let projects = Projects::read(&self.store)?;
+        Ok(self.projects.get_or_init(|| projects))
     }
 
     pub(crate) fn is_one_session(&self) -> bool {
@@ -43,10 +107,12 @@ impl Scope {
         observer: &mut dyn Observer,
         mut visit: impl FnMut(&Reader, &mut dyn Observer) -> Result<()>,
     ) -> Result<()> {
+        let is_chosen = |id: &SessionId| self.chosen.as_ref().is_none_or(|chosen| chosen.contains(id));
         if let Some(id) = &self.session {
-            return visit(&self.store.reader(id)?, observer);
+            return if is_chosen(id) { visit(&self.store.reader(id)?, observer) } else { Ok(()) };
         }
-        let ids = self.store.session_ids()?;
+        let mut ids = self.store.session_ids()?;
+        ids.retain(is_chosen);
         for (done, id) in (0..).zip(&ids) {
             report_progress(observer, done, ids.len() as u64)?;
             let visited = match self.store.reader(id) {
@@ -70,7 +136,8 @@ impl Scope {
     ) -> Result<()> {
         self.for_each(observer, |session, observer| {
             // Damage is for `visit` to report, after what it can read.
-            let is_superseded = |it: Summary| sessions::successor(&self.store, &it.provenance).is_some();
+            let is_superseded =
+                |it: sessionlog::session::Summary| sessions::successor(&self.store, &it.provenance).is_some();
             if !self.is_one_session() && session.summary().is_ok_and(is_superseded) {
                 return Ok(());
             }

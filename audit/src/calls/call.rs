@@ -48,6 +48,8 @@ pub struct Call {
     approval: Approval,
     #[serde(skip)]
     may_have_run: bool,
+    #[serde(skip)]
+    pub(crate) workspace: String,
     /// The base of its relative paths.
     #[serde(skip)]
     pub(crate) directory: String,
@@ -63,6 +65,8 @@ pub struct Cancellation {
     pub sequence: Seq,
     /// The event's type.
     pub by: &'static str,
+    /// What the model was told, with the person's reason if they gave one.
+    pub message: String,
     /// Whether the call had started, or may have.
     pub may_have_run: bool,
 }
@@ -112,13 +116,19 @@ impl From<CallRecord> for Call {
             canceled: record.stop.map(|stop| Cancellation {
                 sequence: stop.sequence,
                 by: stopped_by(stop.cause),
+                message: stop.message,
                 may_have_run,
             }),
             approval,
             may_have_run,
             opaque,
             exit_code: record.exit_code,
-            directory: if record.directory.is_empty() { record.workspace_root } else { record.directory },
+            directory: if record.directory.is_empty() {
+                record.workspace_root.clone()
+            } else {
+                record.directory
+            },
+            workspace: record.workspace_root,
             recorded_changes: record.changes,
         }
     }
@@ -173,7 +183,10 @@ fn answer_in_words(resolution: Resolution) -> String {
             None => it.decision.to_string(),
         },
         Resolution::Execution(it) => format!("answered {}", it.decision),
-        Resolution::Prompt(it) => format!("answered {}", it.decision),
+        Resolution::Prompt(it) => view::join(
+            [&*format!("answered {}", it.decision), it.data.as_ref().map_or("", |data| &data.feedback)],
+            ": ",
+        ),
         _ => "answered".into(),
     };
     let answer = format!("{} was {answer}", resolution.request_id());
@@ -196,13 +209,29 @@ impl Call {
         self.approval
     }
 
+    /// What its decisions would hide from a quick reader, if anything.
+    pub fn warning(&self) -> Option<&'static str> {
+        match self.approval {
+            Approval::Lapsed => Some("not approved: the allow was for another input or an earlier start"),
+            _ if self.is_approved() || !self.may_have_run => None,
+            Approval::Deny => Some("it ran despite a recorded deny"),
+            _ if self.decisions.is_empty() => None,
+            _ => Some("not approved: no allow is recorded before its start"),
+        }
+    }
+
+    /// The changes that it made, or would have made.
+    pub(crate) fn intended_changes(&self) -> Vec<FileChange> {
+        changes::of_call(&self.tool, &self.input, &self.directory, self.recorded_changes.clone())
+    }
+
     /// The files that it changed, as far as its tool is known. What a shell command writes is not seen.
     pub fn changes(&self) -> Vec<FileChange> {
         let may_have_worked = self.may_have_run && self.outcome != Outcome::Failed;
         if !may_have_worked && self.recorded_changes.is_empty() {
             return Vec::new();
         }
-        changes::of_call(&self.tool, &self.input, &self.directory, self.recorded_changes.clone())
+        self.intended_changes()
     }
 
     /// The command, paths or host, or else the input.

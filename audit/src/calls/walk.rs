@@ -39,7 +39,11 @@ pub(crate) fn for_each(
             let keys: Vec<_> = inherited.iter().map(|call| seen.keys(call)).collect();
             copies.push((state.import.is_some(), state.catalog.created_at, session.clone(), keys));
         }
-        visit(session, &state, own.into_iter().map(Call::from).collect())
+        visit(
+            session,
+            &state,
+            own.into_iter().filter(|call| scope.covers(call.time)).map(Call::from).collect(),
+        )
     })?;
     // A fork of an imported copy has that copy's times, so imports go first.
     copies.sort_by_key(|(is_imported, created_at, ..)| (!is_imported, *created_at));
@@ -51,8 +55,9 @@ pub(crate) fn for_each(
         let mut visit_orphans = || {
             let trail = session.project::<Trail>()?;
             let inherited = trail.calls().iter().filter(|call| call.inherited).zip(&are_orphans);
-            let orphans =
-                inherited.filter(|(_, is_orphan)| **is_orphan).map(|(call, _)| Call::from(call.clone()));
+            let orphans = inherited
+                .filter(|(call, is_orphan)| **is_orphan && scope.covers(call.time))
+                .map(|(call, _)| Call::from(call.clone()));
             visit(&session, trail.state(), orphans.collect())
         };
         if let Err(error) = visit_orphans() {

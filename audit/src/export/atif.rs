@@ -87,7 +87,8 @@ pub(crate) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
         ]),
         "extra": {"last_sequence": export.through, "digest": export.digest()?},
     });
-    serde_json::to_writer_pretty(&mut *out, &export.masked_json(&document)?).map_err(std::io::Error::from)?;
+    serde_json::to_writer_pretty(&mut *out, &export.options.masked_json(&document)?)
+        .map_err(std::io::Error::from)?;
     Ok(writeln!(out)?)
 }
 

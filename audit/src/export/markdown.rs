@@ -14,7 +14,7 @@ use crate::view::text::harmless;
 use crate::view::{self, join, totals};
 
 pub(crate) fn write(export: &Export, state: &SessionState, out: &mut dyn Write) -> Result<()> {
-    let inline = |text: &str| escaped(&export.masked(text.into()));
+    let inline = |text: &str| escaped(&export.options.masked(text.into()));
     writeln!(out, "# {}\n", inline(state.summary().display_title()))?;
     let facts = [
         ("Session", export.reader.id().to_string()),
@@ -27,7 +27,7 @@ pub(crate) fn write(export: &Export, state: &SessionState, out: &mut dyn Write) 
         writeln!(out, "- **{label}:** {}", inline(value))?;
     }
     writeln!(out, "- **Digest:** `{}:{}`", export.through, export.digest()?)?;
-    if export.redactor.is_some() {
+    if export.options.redactor.is_some() {
         writeln!(out, "- Secrets are masked in this copy. The digest is that of the stored session.")?;
     }
     for section in Section::ALL {

@@ -165,7 +165,7 @@ impl Prefix {
 
 /// A file that an agent keeps beside a transcript. `None` if it is missing, too large, or a link, which could lead
 /// anywhere.
-pub(super) fn read_side_file(folder: &Path, name: &str) -> Option<Vec<u8>> {
+pub(crate) fn read_side_file(folder: &Path, name: &str) -> Option<Vec<u8>> {
     const MAX_BYTES: u64 = 64 << 20;
     let path = folder.join(Path::new(name).file_name()?);
     let is_plain = path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_BYTES);

@@ -46,6 +46,7 @@ pub use self::agent::Format;
 pub use self::events::append_events;
 pub use self::files::{Found, find, usual_folders};
 pub use self::input::Input;
+pub(crate) use self::input::read_side_file;
 use self::job::{Job, Shared, Warnings};
 pub use self::novelties::Novelty;
 use self::plan::{Transcript, in_import_order};

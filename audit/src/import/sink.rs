@@ -76,6 +76,11 @@ impl Sink {
             job.load_repeats(&target, &sink.header.workspace)?;
         }
         if target.next_sequence == Seq(0) {
+            if input.folder().is_some()
+                && let Some(name) = sessions::repository_of(sink.header.workspace.as_ref())
+            {
+                sink.header.repository = name;
+            }
             sink.writer = Some(Writer::start(job.store.create(&target.id, sink.first_batch(job))?)?);
         } else if target.lacks_workspace && !sink.header.workspace.is_empty() {
             sink.batch.add(sink.configuration());

@@ -44,8 +44,6 @@ pub struct RowPart {
     #[serde(skip)]
     pub call_id: String,
     pub text: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub omitted_bytes: Option<usize>,
 }
 
 impl Row {
@@ -68,13 +66,7 @@ impl Row {
     pub(super) fn part(mut self, kind: TextKind, text: impl Into<String>) -> Self {
         let text = text.into();
         if !text.trim().is_empty() {
-            self.parts.push(RowPart {
-                kind,
-                label: String::new(),
-                call_id: String::new(),
-                text,
-                omitted_bytes: None,
-            });
+            self.parts.push(RowPart { kind, label: String::new(), call_id: String::new(), text });
         }
         self
     }
@@ -89,13 +81,7 @@ impl Row {
 
     pub(super) fn call(mut self, call_id: Option<&CallId>, tool: &str, input: &str) -> Self {
         let (call_id, text) = (call_id.map(CallId::to_string).unwrap_or_default(), call_input(tool, input));
-        self.parts.push(RowPart {
-            kind: TextKind::Call,
-            label: tool.into(),
-            call_id,
-            text,
-            omitted_bytes: None,
-        });
+        self.parts.push(RowPart { kind: TextKind::Call, label: tool.into(), call_id, text });
         self
     }
 

@@ -26,11 +26,15 @@ pub fn as_json<S: Serializer>(tally: &Tally, serializer: S) -> Result<S::Ok, S::
 
 /// `$0.53`, or nothing.
 pub fn dollars(tally: &Tally) -> String {
-    let format = |cost: Cost| match cost.0 as f64 / 1e9 {
-        dollars if dollars < 0.1 => format!("${dollars:.4}"),
-        dollars => format!("${dollars:.2}"),
-    };
-    recorded_cost(tally).map(format).unwrap_or_default()
+    money(recorded_cost(tally))
+}
+
+pub fn money(cost: Option<Cost>) -> String {
+    match cost.map(|cost| cost.0 as f64 / 1e9) {
+        Some(dollars) if dollars < 0.1 => format!("${dollars:.4}"),
+        Some(dollars) => format!("${dollars:.2}"),
+        None => String::new(),
+    }
 }
 
 pub fn tokens(tally: &Tally) -> String {

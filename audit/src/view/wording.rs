@@ -214,6 +214,7 @@ pub(super) fn session(event: &Event) -> Option<Row> {
         Payload::SessionForked(it) => {
             row("Forked").note(format!("from {} at #{}", it.source_id, it.source_seq))
         }
+        Payload::Lost(_) => row("Lost to damage").failed(true),
         Payload::SessionTitleUpdated(it) => row("Title").note(&it.title),
         Payload::SessionModelRouteUpdated(it) => row("Model").note(&it.model),
         Payload::SessionVcsUpdated(it) => row("Branch").note(&it.branch),

@@ -2,11 +2,11 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 use sessionlog::goals::GoalStatus;
 use sessionlog::session::{Catalog, Parent, Summary};
-use sessionlog::{Archived, ListedSession, ProjectId, Seq, SessionId, Timestamp};
+use sessionlog::{Archived, ProjectId, Seq, SessionId};
 
-use sessionlog_audit::sessions;
+use sessionlog_audit::sessions::{self, Listed, Unfinished};
 
-use super::parse_time;
+use super::filters::Narrow;
 use crate::app::App;
 use crate::failure::{Result, Status};
 use crate::terminal::text::grouped;
@@ -17,15 +17,21 @@ use crate::view::{self, join, totals};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sessionlog ls --workspace \"$PWD\" --since 2026-01-01")]
 pub(super) struct Ls {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+/// Which sessions are meant.
+#[derive(clap::Args)]
+pub(super) struct Selection {
     /// Only those whose main root is exactly this
     #[arg(long, value_name = "DIR")]
     workspace: Option<String>,
-    /// Only those of this project
-    #[arg(long, value_name = "ID")]
-    project: Option<String>,
-    /// Only those active since this day or time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    since: Option<Timestamp>,
+    #[command(flatten)]
+    narrow: Narrow,
+    /// Only those with an open goal, task, call or request
+    #[arg(long)]
+    unfinished: bool,
     /// Only the sub-agents and forks of this session
     #[arg(long, value_name = "SESSION")]
     parent: Option<String>,
@@ -58,6 +64,9 @@ struct Row<'a> {
     last_sequence: Option<Seq>,
     workspace_root: &'a str,
     project_id: &'a Option<ProjectId>,
+    project: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unfinished: &'a Option<Unfinished>,
     #[serde(flatten)]
     catalog: &'a Catalog,
     parent: &'a Option<Parent>,
@@ -71,16 +80,16 @@ struct Row<'a> {
 
 impl Ls {
     pub(super) fn run(self, app: &mut App) -> Result<Status> {
-        let sessions = self.list(app)?;
+        let sessions = self.selection.query().run(&app.reading()?)?;
         let mut table =
-            Table::new(&["SESSION", "ACTIVE (UTC)", ">CALLS", ">COST", "WORKSPACE", "STATE", "TITLE"]);
-        for ListedSession { id, summary, .. } in &sessions {
+            Table::new(&["SESSION", "ACTIVE (UTC)", ">CALLS", ">COST", "PROJECT", "STATE", "TITLE"]);
+        for listed @ Listed { id, summary, .. } in &sessions {
             match summary {
-                Ok(summary) if app.json => app.out.json(&json(id, summary))?,
+                Ok(summary) if app.json => app.out.json(&json(listed, summary))?,
                 Err(error) if app.json => {
                     app.out.json(&serde_json::json!({"session_id": id, "error": error.to_string()}))?
                 }
-                Ok(summary) => table.row(cells(id, summary)),
+                Ok(summary) => table.row(cells(listed, summary)),
                 Err(error) => {
                     let known = [id.as_str(), "", "", "", ""].map(Cell::from);
                     table.row(
@@ -95,26 +104,32 @@ impl Ls {
         table.print(&mut app.out)?;
         Ok(Status::Success)
     }
+}
 
-    fn list(self, app: &App) -> Result<Vec<ListedSession>> {
+impl Selection {
+    pub(super) fn query(self) -> sessions::Query {
         let mut query = sessions::Query::default();
         query.workspace = self.workspace;
-        query.project = self.project;
-        query.since = self.since;
+        query.project = self.narrow.project;
+        query.since = self.narrow.since;
+        query.until = self.narrow.until;
+        query.unfinished = self.unfinished;
         query.parent = self.parent;
         query.pending = self.pending;
         query.archived = self.archived;
         query.pinned_first = self.pinned_first;
         query.limit = self.limit;
-        Ok(query.run(&app.reading()?)?)
+        query
     }
 }
 
-fn json<'a>(session_id: &'a SessionId, summary: &'a Summary) -> Row<'a> {
+fn json<'a>(listed: &'a Listed, summary: &'a Summary) -> Row<'a> {
     let Summary { last_sequence, message_count, goal_status, pending_count, .. } = *summary;
     let Summary { workspace_root, project_id, catalog, parent, model, own, .. } = summary;
     Row {
-        session_id,
+        session_id: &listed.id,
+        project: &listed.project,
+        unfinished: &listed.unfinished,
         last_sequence,
         workspace_root,
         project_id,
@@ -128,22 +143,25 @@ fn json<'a>(session_id: &'a SessionId, summary: &'a Summary) -> Row<'a> {
     }
 }
 
-fn cells(id: &SessionId, summary: &Summary) -> [Cell; 7] {
+fn cells(listed: &Listed, summary: &Summary) -> [Cell; 7] {
     let flags = [
         (summary.catalog.pinned, "pinned"),
         (summary.catalog.archived, "archived"),
         (summary.pending_count > 0, "waiting"),
     ];
     let flags = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, word)| *word);
-    let folder = summary.workspace_root.rsplit(['/', '\\']).find(|name| !name.is_empty()).unwrap_or("");
+    let state = match &listed.unfinished {
+        Some(open) => format!("open: {open}"),
+        None => join(flags.chain(summary.goal_status.map(GoalStatus::as_str)), ", "),
+    };
     let child_mark = if sessions::parent_id(summary).is_some() { "↳" } else { "" };
     [
-        id.into(),
+        (&listed.id).into(),
         Cell::styled(format!("{:.16}", view::time(summary.catalog.last_active_at)), DIM),
         grouped(summary.own.tool_calls).into(),
         totals::dollars(&summary.own).into(),
-        Cell::styled(crate::terminal::text::one_line(folder, 20), DIM),
-        join(flags.chain(summary.goal_status.map(GoalStatus::as_str)), ", ").into(),
+        Cell::styled(crate::terminal::text::one_line(&listed.project, 20), DIM),
+        state.into(),
         join([child_mark, summary.display_title()], " ").into(),
     ]
 }

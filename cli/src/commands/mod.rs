@@ -7,6 +7,8 @@ mod context;
 mod diff;
 mod drive;
 mod export;
+mod files;
+mod filters;
 mod fork;
 mod import;
 mod log;
@@ -17,6 +19,7 @@ mod rm;
 mod search;
 mod state;
 mod stats;
+mod tables;
 #[cfg(feature = "remote")]
 mod transfer;
 mod verify;
@@ -25,7 +28,7 @@ mod why;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use sessionlog::{ApplyMode, Durability, Store, Timestamp};
+use sessionlog::{ApplyMode, Durability, Store};
 
 use crate::app::App;
 use crate::failure::{Failure, Result, Status};
@@ -63,11 +66,13 @@ enum Command {
     Stats(stats::Stats),
     Search(search::Search),
     Audit(audit::Audit),
+    Files(files::Files),
     Why(why::Why),
     Check(check::Check),
     Context(context::Context),
     Diff(diff::Diff),
     Export(export::Export),
+    Tables(tables::Tables),
     Fork(fork::Fork),
     Verify(verify::Verify),
     Repair(repair::Repair),
@@ -135,6 +140,8 @@ impl Cli {
             Command::Stats(command) => command.run(app),
             Command::Search(command) => command.run(app),
             Command::Audit(command) => command.run(app),
+            Command::Files(command) => command.run(app),
+            Command::Tables(command) => command.run(app),
             Command::Why(command) => command.run(app),
             Command::Check(command) => command.run(app),
             Command::Context(command) => command.run(app),
@@ -167,12 +174,6 @@ fn completions(app: &mut App, shell: clap_complete::Shell) -> Result<Status> {
     clap_complete::generate(shell, &mut Cli::command(), "sessionlog", &mut script);
     std::io::Write::write_all(app.out.raw(), &script)?;
     Ok(Status::Success)
-}
-
-/// Reads a time in RFC 3339, or a day, which starts at midnight UTC.
-fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
-    time.map_err(|_| "give a day such as 2026-01-31, or a time such as 2026-01-31T09:30:00Z".into())
 }
 
 /// For commands that destroy something, and by default only say what they would do.

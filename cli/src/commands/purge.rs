@@ -2,7 +2,8 @@ use indicatif::HumanBytes;
 use serde_json::json;
 use sessionlog::{ApplyMode, Error, Timestamp};
 
-use super::{Apply, parse_time};
+use super::Apply;
+use super::filters::parse_time;
 use crate::app::App;
 use crate::failure::{Failure, Result, Status};
 use crate::terminal::text::counted;

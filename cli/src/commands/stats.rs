@@ -3,99 +3,143 @@ use std::collections::BTreeMap;
 
 use indicatif::HumanBytes;
 use sessionlog::usage::Tally;
-use sessionlog_audit::stats::{self, Figures, Query, Report, ToolStats};
+use sessionlog_audit::stats::{self, Figures, Prices, Query, Report, ToolStats};
 
+use super::filters::{Narrow, PricesFile};
 use crate::app::App;
-use crate::failure::{Result, Status};
+use crate::failure::{Failure, Result, Status};
 use crate::terminal::text::grouped;
 use crate::terminal::{BOLD, Cell, Out, PLAIN, Table, Watcher};
-use crate::view::totals;
+use crate::view::{join, totals};
 
 /// Count calls, tokens, cost and disk
 ///
-/// History that a fork or a resumed session repeats is counted once. Cost is shown only where it was recorded.
+/// History that a fork or a resumed session repeats is counted once. COST is what was recorded, and ESTIMATE is all
+/// tokens at list prices.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  sessionlog stats --by day\n  sessionlog stats fix-ci --by tool")]
+#[command(after_help = "Examples:
+  sessionlog stats --since 2026-03 --until 2026-03 --by project
+  sessionlog stats --by month --by model
+  sessionlog stats fix-ci --by tool")]
 pub(super) struct Stats {
     /// One session [default: all of them]
     session: Option<String>,
-    /// What to group by
-    #[arg(long, value_enum, default_value_t = By::Session)]
-    by: By,
+    /// What to group by; may be repeated
+    #[arg(long, value_enum, default_value = "session", value_delimiter = ',')]
+    by: Vec<By>,
+    #[command(flatten)]
+    narrow: Narrow,
+    #[command(flatten)]
+    prices: PricesFile,
+    /// Print the bundled price table
+    #[arg(long, conflicts_with_all = ["session", "prices"])]
+    show_prices: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum By {
     Session,
+    Project,
     Model,
     Tool,
     /// In UTC
     Day,
+    /// In UTC
+    Month,
+}
+
+impl By {
+    /// The library's name for it, and its heading.
+    fn column(self) -> Option<(stats::By, &'static str)> {
+        match self {
+            Self::Project => Some((stats::By::Project, "PROJECT")),
+            Self::Model => Some((stats::By::Model, "MODEL")),
+            Self::Day => Some((stats::By::Day, "DAY")),
+            Self::Month => Some((stats::By::Month, "MONTH")),
+            Self::Session | Self::Tool => None,
+        }
+    }
 }
 
 impl Stats {
     pub(super) fn run(self, app: &mut App) -> Result<Status> {
-        let query = match self.by {
-            By::Session => Query::new(),
-            By::Model => Query::new().by(stats::By::Model),
-            By::Tool => Query::new().by(stats::By::Tool),
-            By::Day => Query::new().by(stats::By::Day),
-        };
-        let scope = app.scope(self.session.as_deref())?;
+        if self.show_prices {
+            app.out.line(Prices::BUNDLED.trim_end())?;
+            return Ok(Status::Success);
+        }
+        let columns: Vec<_> = self.by.iter().filter_map(|by| by.column()).collect();
+        let mut query =
+            columns.iter().fold(Query::new().prices(self.prices.read()?), |query, (by, _)| query.by(*by));
+        if self.by.contains(&By::Tool) {
+            query = query.by(stats::By::Tool);
+        }
+        let scope = self.narrow.scope(app, self.session.as_deref())?;
         let (report, status) = Watcher::over_sessions(|watcher| query.run(&scope, watcher))?;
         let out = &mut app.out;
-        match (report.models.as_ref(), report.days.as_ref(), report.tools.as_ref()) {
-            _ if app.json => out.json(&report)?,
-            (Some(models), _, _) => print_groups(out, &report, "MODEL", models)?,
-            (_, Some(days), _) => print_groups(out, &report, "DAY", days)?,
-            (_, _, Some(tools)) => print_tools(out, tools)?,
-            _ => print_sessions(out, &report)?,
+        if app.json {
+            return out.json(&report).map(|()| status).map_err(Failure::from);
+        }
+        let tables = [
+            self.by.contains(&By::Session).then(|| sessions_table(&report)),
+            (!columns.is_empty()).then(|| groups_table(&report, &columns)),
+            report.tools.as_ref().map(tools_table),
+        ];
+        for (index, table) in tables.iter().flatten().enumerate() {
+            if index > 0 {
+                out.line("")?;
+            }
+            table.print(out)?;
+        }
+        if self.by != [By::Tool] {
+            print_footnotes(out, &report)?;
         }
         Ok(status)
     }
 }
 
-const FIGURES: [&str; 6] = [">CALLS", ">INPUT", ">OUTPUT", ">CACHE READ", ">CACHE WRITE", ">COST"];
+const FIGURES: [&str; 7] =
+    [">CALLS", ">INPUT", ">OUTPUT", ">CACHE READ", ">CACHE WRITE", ">COST", ">ESTIMATE"];
 
-fn figures(tally: &Tally) -> impl Iterator<Item = String> {
+fn figures(figures: &Figures) -> impl Iterator<Item = String> + use<> {
     let Tally {
         tool_calls, uncached_input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, ..
-    } = *tally;
+    } = figures.tally;
     let counts = [tool_calls, uncached_input_tokens, output_tokens, cache_read_tokens, cache_write_tokens];
-    counts.into_iter().map(grouped).chain([totals::dollars(tally)])
+    counts
+        .into_iter()
+        .map(grouped)
+        .chain([totals::dollars(&figures.tally), totals::money(figures.estimated_cost)])
 }
 
-fn print_sessions(out: &mut Out, report: &Report) -> Result<()> {
+fn sessions_table(report: &Report) -> Table {
     let mut table = Table::new(&[&["SESSION"][..], &FIGURES, &[">DISK"]].concat());
-    let mut row = |name: &str, tally, disk_bytes, style| {
+    let mut row = |name: &str, own, disk_bytes, style| {
         let cells =
-            [name.to_owned()].into_iter().chain(figures(tally)).chain([HumanBytes(disk_bytes).to_string()]);
+            [name.to_owned()].into_iter().chain(figures(own)).chain([HumanBytes(disk_bytes).to_string()]);
         table.row(cells.map(|text| Cell::styled(text, style)));
     };
-    report.sessions.iter().for_each(|it| row(it.session_id.as_str(), &it.own.tally, it.disk_bytes, PLAIN));
+    for session in &report.sessions {
+        row(session.session_id.as_str(), &session.own, session.disk_bytes, PLAIN);
+    }
     if report.sessions.len() != 1 {
-        row("total", &report.total.tally, report.sessions.iter().map(|it| it.disk_bytes).sum(), BOLD);
+        row("total", &report.total, report.sessions.iter().map(|it| it.disk_bytes).sum(), BOLD);
     }
-    table.print(out)?;
-    print_footnotes(out, report)
+    table
 }
 
-fn print_groups(
-    out: &mut Out,
-    report: &Report,
-    heading: &'static str,
-    groups: &BTreeMap<String, Figures>,
-) -> Result<()> {
-    let mut table = Table::new(&[&[heading][..], &FIGURES].concat());
-    let rows = groups.iter().map(|(name, it)| (&**name, &it.tally, PLAIN));
-    for (name, tally, style) in rows.chain([("total", &report.total.tally, BOLD)]) {
-        table.row([name.to_owned()].into_iter().chain(figures(tally)).map(|text| Cell::styled(text, style)));
+fn groups_table(report: &Report, columns: &[(stats::By, &'static str)]) -> Table {
+    let headings: Vec<_> = columns.iter().map(|(_, heading)| *heading).chain(FIGURES).collect();
+    let mut table = Table::new(&headings);
+    for group in &report.groups {
+        let names = columns.iter().map(|(by, _)| group.key[by].clone());
+        table.row(names.chain(figures(&group.figures)).map(Cell::from));
     }
-    table.print(out)?;
-    print_footnotes(out, report)
+    let names = (0..columns.len()).map(|index| if index == 0 { "total" } else { "" }.to_owned());
+    table.row(names.chain(figures(&report.total)).map(|text| Cell::styled(text, BOLD)));
+    table
 }
 
-fn print_tools(out: &mut Out, tools: &BTreeMap<String, ToolStats>) -> Result<()> {
+fn tools_table(tools: &BTreeMap<String, ToolStats>) -> Table {
     let mut table = Table::new(&["TOOL", ">CALLS", ">FAILED", ">OF THOSE DENIED"]);
     let mut tools: Vec<_> = tools.iter().collect();
     tools.sort_by_key(|(_, stats)| Reverse(stats.tool_calls));
@@ -104,22 +148,38 @@ fn print_tools(out: &mut Out, tools: &BTreeMap<String, ToolStats>) -> Result<()>
             [tool.clone(), grouped(it.tool_calls), grouped(it.failed), grouped(it.denied)].map(Into::into),
         );
     }
-    Ok(table.print(out)?)
+    table
 }
 
 fn print_footnotes(out: &mut Out, report: &Report) -> Result<()> {
     let mut inherited = Tally::default();
     report.sessions.iter().for_each(|session| inherited += session.inherited.tally);
+    let mut notes = Vec::new();
     if inherited != Tally::default() {
-        out.line(format_args!("\nInherited, and not counted again: {}", totals::in_words(&inherited)))?;
+        notes.push(format!("Inherited, and not counted again: {}", totals::in_words(&inherited)));
     }
     let Tally { priced_calls, model_calls, .. } = report.total.tally;
     if (1..model_calls).contains(&priced_calls) {
-        out.line(format_args!(
+        notes.push(format!(
             "Cost was recorded for {} of {} model calls.",
             grouped(priced_calls),
             grouped(model_calls)
-        ))?;
+        ));
+    }
+    if report.total.estimated_cost.is_some() {
+        notes.push(format!(
+            "The estimate is at the list prices of {}, whatever was billed.",
+            report.prices_date
+        ));
+    }
+    if !report.unpriced_models.is_empty() {
+        notes.push(format!(
+            "No price, so not in the estimate: {}. See --prices.",
+            join(&report.unpriced_models, ", ")
+        ));
+    }
+    if !notes.is_empty() {
+        out.line(format_args!("\n{}", notes.join("\n")))?;
     }
     Ok(())
 }

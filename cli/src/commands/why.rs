@@ -1,4 +1,4 @@
-use sessionlog_audit::calls::{self, Approval, Call, Cancellation, Decision};
+use sessionlog_audit::calls::{self, Call, Cancellation, Decision};
 
 use crate::app::App;
 use crate::failure::{Result, Status};
@@ -52,7 +52,7 @@ fn print(out: &mut Out, call: &Call) -> Result<()> {
         out.field("Decision", NOT_RECORDED)?;
     }
     call.decisions.iter().try_for_each(|decision| print_decision(out, decision))?;
-    out.field("Warning", warning(call))?;
+    out.field("Warning", call.warning().unwrap_or(""))?;
     let place = match (&call.canceled, call.result_sequence) {
         (Some(Cancellation { sequence, by, may_have_run, .. }), _) => {
             format!(
@@ -64,17 +64,6 @@ fn print(out: &mut Out, call: &Call) -> Result<()> {
         (None, None) => "no result is recorded".into(),
     };
     Ok(out.field("Outcome", format_args!("{} ({place})", call.outcome.words()))?)
-}
-
-/// What the list of decisions would hide from a quick reader.
-fn warning(call: &Call) -> &'static str {
-    match call.approval() {
-        Approval::Lapsed => "not approved: the allow was for another input or an earlier start",
-        _ if call.is_approved() || !call.may_have_run() => "",
-        Approval::Deny => "it ran despite a recorded deny",
-        _ if call.decisions.is_empty() => "",
-        _ => "not approved: no allow is recorded before its start",
-    }
 }
 
 fn print_decision(out: &mut Out, decision: &Decision) -> Result<()> {

@@ -5,11 +5,10 @@
 // Any report will do. Checks of what a report lacks (a long output, say) are reported as skipped.
 
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
-import path from "node:path";
-import { after, afterEach, beforeEach, test } from "node:test";
+import { readFileSync } from "node:fs";
+import { beforeEach, test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import { page, textOf } from "./browser.js";
 
 const file = process.argv[2];
 assert(file, "usage: node report.js REPORT.html");
@@ -23,36 +22,13 @@ const report = JSON.parse(embedded[1]);
 const { session, events } = report;
 const last = events.length - 1;
 
-const executablePath = (process.env.PATH ?? "")
-  .split(path.delimiter)
-  .flatMap((folder) => ["chromium", "chromium-browser"].map((name) => path.join(folder, name)))
-  .find(existsSync);
-assert(executablePath, "chromium is not on PATH");
-const browser = await chromium.launch({
-  executablePath,
-  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
-});
-const page = await browser.newPage({ colorScheme: "light" });
-
-/** @type {string[]} */
-const faults = [];
-page.on("console", (message) => faults.push(`console ${message.type()}: ${message.text()}`));
-page.on("pageerror", (error) => faults.push(`exception: ${error.message}`));
-page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
-page.on("request", (request) => request.url() === url || faults.push(`request: ${request.url()}`));
-
 beforeEach(async () => {
   await page.setViewportSize({ width: 1280, height: 900 });
   await page.goto(url);
   await page.locator('#timeline [value="All"]').evaluate((radio) => radio instanceof HTMLElement && radio.click());
 });
-afterEach(() => assert.deepEqual(faults.splice(0), []));
-after(() => browser.close());
 
 const HIDDEN = /(?![\t\n\u200c\u200d]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/u;
-
-/** @param {string} selector */
-const textOf = async (selector) => (await page.locator(selector).textContent()) ?? "";
 
 /** @param {number} sequence */
 const row = (sequence) => `#timeline .row[data-sequence="${sequence}"]`;
@@ -121,24 +97,19 @@ async function assertStateAt(sequence) {
   }
 }
 
-test("the summary shows the session, its digest and its links, and a cost only if recorded", async () => {
+test("the summary shows the session, its digest, and a cost only if recorded", async () => {
   assertShows(await textOf("h1"), session.title || session.id);
   assert.equal(await textOf("#digest"), `${last}:${session.digest}`);
   /** @param {string} label */
   const figure = (label) => page.locator(`#figures dt:text-is("${label}") + dd`);
-  assert.equal(await figure("Events").textContent(), grouped(events.length));
-  assert.equal(await figure("Tool calls").textContent(), grouped(session.tool_calls));
+  assert.equal(await figure("No approval").textContent(), grouped(session.totals.ran_without_approval));
+  assert.equal(await figure("Tool calls").textContent(), grouped(session.totals.calls));
   assert.equal(
     await figure("Output").getAttribute("title"),
     `${grouped(session.tokens.output_tokens)} tokens`,
   );
-  assert.equal(await figure("Cost").count(), typeof session.cost === "number" ? 1 : 0);
-  const links = await page.locator("a").evaluateAll((all) => all.map((link) => link.getAttribute("href")));
-  const linked = [session.parent ?? [], session.children].flat();
-  assert.deepEqual(
-    links,
-    linked.map(({ id }) => `./${encodeURIComponent(id)}.html`),
-  );
+  assert.equal(await figure("Recorded cost").count(), typeof session.cost === "number" ? 1 : 0);
+  assert.equal(await page.locator('a:not([href^="#"])').count(), 0, "nothing else was exported");
 });
 
 test("the slider shows the state as it stood, and brings its event into view", async () => {
@@ -172,7 +143,7 @@ test("the chart draws what was recorded, reads it out, and moves the slider", as
 
 test("the timeline opens without the bookkeeping", async () => {
   await page.goto(url);
-  const story = events.filter((event) => event.group !== "other");
+  const story = events.filter((event) => event.group !== "other" || event.failed);
   await assertLists("timeline", story.length > 0 ? story : events);
 });
 
@@ -196,7 +167,7 @@ test("filters and search narrow the timeline", async () => {
     event.title,
     event.note,
     event.type,
-    ...(event.parts ?? []).flatMap((part) => [part.label, part.text]),
+    ...(event.parts ?? []).flatMap((part) => [part.label, part.text, part.change?.path]),
   ];
   const word = events
     .flatMap(texts)
@@ -231,7 +202,7 @@ test("the keyboard reaches the slider, the search and the rows", async () => {
   /** @param {string} selector */
   const tabTo = async (selector) => {
     for (let presses = 0; (await page.locator(`${selector}:focus`).count()) === 0; presses++) {
-      assert(presses < 10, `the Tab key does not reach ${selector}`);
+      assert(presses < 20, `the Tab key does not reach ${selector}`);
       await page.keyboard.press("Tab");
     }
   };
@@ -266,7 +237,9 @@ test("scrolling goes on without a gap, and keeps few rows in the document", asyn
   await page.locator(row(Math.max(0, shown[0] - 1))).waitFor();
 });
 
-const long = events.find((event) => event.parts?.some((part) => part.text.trimEnd().split("\n").length > 20));
+/** @param {EventRow} event */
+const isPlain = (event) => event.parts?.every((part) => !part.markup && !part.change && !part.text.includes("\x1b["));
+const long = events.filter(isPlain).find((event) => event.parts?.some((part) => part.text.trimEnd().split("\n").length > 20));
 test("a long text is folded, and unfolds whole", { skip: !long }, async () => {
   assert(long?.parts);
   await slideTo(long.sequence);
@@ -279,7 +252,7 @@ test("a long text is folded, and unfolds whole", { skip: !long }, async () => {
   assert.equal(await textOf(row(long.sequence)), folded);
 });
 
-const odd = events.filter((event) =>
+const odd = events.filter(isPlain).filter((event) =>
   event.parts?.some((part) => HIDDEN.test(part.text) || /<\/?[a-z!]/i.test(part.text)),
 );
 test("markup stays text, and hidden characters are made visible", { skip: odd.length === 0 }, async () => {
@@ -287,26 +260,28 @@ test("markup stays text, and hidden characters are made visible", { skip: odd.le
     await slideTo(event.sequence);
     await page.locator(row(event.sequence)).press("Enter");
     for (const part of event.parts ?? []) assertShows(await textOf(row(event.sequence)), part.text);
-    assert.equal(await page.locator(".content *").count(), 0);
+    assert.equal(await page.locator(`${row(event.sequence)} .content *`).count(), 0);
   }
   assert.doesNotMatch(await textOf("main"), HIDDEN);
 });
 
-test("each decision shows its verdict, reason and actor, or that they are not recorded", async () => {
-  await page.locator('#views [value="decisions"]').check();
-  await assertLists("decisions", report.decisions);
-  const rows = page.locator("#decisions .row");
-  for (const [index, decision] of report.decisions.slice(0, 20).entries()) {
+test("each call shows its outcome, and its decisions or that none is recorded", async () => {
+  await page.locator('#views [value="calls"]').check();
+  await assertLists("calls", report.calls);
+  const rows = page.locator("#calls .row");
+  for (const [index, call] of report.calls.slice(0, 20).entries()) {
     const shown = (await rows.nth(index).textContent()) ?? "";
-    assertShows(shown, decision.verdict.replace("_", " ") + decision.tool);
-    assertShows(shown, `Reason: ${decision.reason || "not recorded"}`);
-    assertShows(shown, `Decided by: ${decision.actor || "not recorded"}`);
+    assertShows(shown, call.tool + call.outcome.replaceAll("_", " "));
+    assert.equal(shown.includes("No decision is recorded"), call.decisions.length === 0);
+    for (const { verdict, reason, actor } of call.decisions) {
+      assertShows(shown, verdict + reason + (actor ? `by ${actor}` : "actor not recorded"));
+    }
   }
-  const denied = report.decisions.filter((decision) => decision.verdict === "deny");
+  const denied = report.calls.filter((call) => call.outcome === "denied");
   if (denied.length === 0) return;
-  await page.locator('#decisions [value="Denied"]').check();
-  await assertLists("decisions", denied);
-  await rows.first().click();
+  await page.locator('#calls [value="Denied"]').check();
+  await assertLists("calls", denied);
+  await rows.first().locator(".title").click();
   await assertStateAt(denied[0].sequence);
 });
 

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::support::{ATIF, CLAUDE_CODE, CODEX, Scratch, assert_contains, claude, column, counts};
 
-fn report_data(page: &str) -> Value {
+pub fn report_data(page: &str) -> Value {
     let (_, rest) = page.split_once(r#"<script id="data" type="application/json">"#).unwrap();
     serde_json::from_str(rest.split_once('<').unwrap().0).unwrap()
 }
@@ -22,17 +22,48 @@ fn the_report_holds_states_decisions_and_the_digest() {
     };
     assert_eq!(changes("build"), json!([[2, "pending"], [15, "completed"]]));
     assert_eq!(changes("q1"), json!([[10, "permission"], [11, null]]));
-    let decisions = data["decisions"].as_array().unwrap();
-    assert_eq!(column(decisions, "verdict"), json!(["not_recorded", "allow", "ask", "allow", "deny", "ask"]));
-    assert_eq!(decisions[1]["actor"], "user ops");
+    let calls = data["calls"].as_array().unwrap();
+    assert_eq!(column(calls, "approval"), json!(["allow", "allow", "deny", "not recorded", "ask"]));
+    assert_eq!(calls[0]["decisions"][0]["actor"], "user ops");
+    assert_eq!(data["session"]["totals"], scratch.json(&["audit", "s"])["totals"]);
 }
 
 #[test]
-fn reports_link_parents_and_sub_agents() {
+fn a_report_links_only_to_what_is_exported() {
     let scratch = Scratch::importing(ATIF);
-    let session = |id| report_data(&scratch.text(&["export", id, "--format", "html"]))["session"].clone();
-    assert_eq!(column(session("tidy")["children"].as_array().unwrap(), "id"), json!(["tidy-helper"]));
-    assert_eq!(session("tidy-helper")["parent"]["id"], "tidy");
+    scratch.text(&["fork", "tidy", "--as", "again"]);
+    let session = |id: &str| {
+        scratch.text(&["export", id, "--format", "html", "-o", &format!("{id}.html")]);
+        report_data(&std::fs::read_to_string(scratch.path(format!("{id}.html"))).unwrap())["session"].clone()
+    };
+    let relatives = |id| {
+        ["id", "relation", "exported"].map(|key| column(session(id)["relatives"].as_array().unwrap(), key))
+    };
+    assert_eq!(relatives("tidy-helper"), [json!(["tidy"]), json!(["parent"]), json!([false])]);
+    assert_eq!(
+        relatives("tidy"),
+        [json!(["tidy-helper", "again"]), json!(["sub_agent", "fork"]), json!([true, false])]
+    );
+    let fork = session("again");
+    assert_eq!(fork["started"], fork["ended"]);
+}
+
+#[test]
+fn a_site_has_the_sessions_that_ls_lists() {
+    let scratch = Scratch::importing(CLAUDE_CODE);
+    scratch.import(CODEX);
+    assert_eq!(
+        scratch.json(&["export", "--all", "--format", "html", "-o", "site", "--project", "shop"])["reports"],
+        1
+    );
+    let index = report_data(&std::fs::read_to_string(scratch.path("site/index.html")).unwrap());
+    assert_eq!(column(index["sessions"].as_array().unwrap(), "session_id"), json!(["shop"]));
+    assert_eq!(index["risky"][0]["subject"], "git push --force");
+    assert!(
+        scratch.path("site/sessions/shop.html").exists()
+            && !scratch.path("site/sessions/0199-a.html").exists()
+    );
+    scratch.run(&["export", "--all", "--format", "atif", "-o", "site"]).expect(2);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod append;
 mod audit;
+mod browser;
 mod calls;
 mod errors;
 mod export;
@@ -12,6 +13,7 @@ mod import_meaning;
 mod import_newer;
 mod import_refresh;
 mod maintenance;
+mod questions;
 mod reading;
 mod recordings;
 mod support;

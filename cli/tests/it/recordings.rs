@@ -14,14 +14,14 @@ fn recordings() -> PathBuf {
 }
 
 /// Imports a file or a folder of the recordings, and gives the sessions' ids.
-fn import(path: &str) -> (Scratch, Vec<String>) {
+pub fn import(path: &str) -> (Scratch, Vec<String>) {
     let scratch = Scratch::new();
     let sessions = scratch.lines(&["import", recordings().join(path).to_str().unwrap()]);
     (scratch, sessions.iter().map(|session| session["session_id"].as_str().unwrap().into()).collect())
 }
 
 #[track_caller]
-fn succeed(command: &mut Command) -> String {
+pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success(), "{command:?}\n{stdout}\n{stderr}");
@@ -95,15 +95,4 @@ fn every_recordings_context_obeys_each_providers_rules() {
 fn every_recording_survives_an_atif_round_trip() {
     let (scratch, ids) = import("");
     ids.iter().for_each(|id| assert_round_trip(&scratch, id));
-}
-
-#[test]
-#[ignore = "needs the recordings, chromium, and `npm ci` in cli/tests/browser"]
-fn reports_work_in_a_browser() {
-    let (long, ids) = import("codex/rollout-long-parent.jsonl");
-    for (scratch, id) in [(Scratch::gated(), "s"), (long, &ids[0])] {
-        scratch.text(&["export", id, "--format", "html", "-o", "report.html"]);
-        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/browser/report.js");
-        succeed(Command::new("node").arg(script).arg(scratch.path("report.html")));
-    }
 }

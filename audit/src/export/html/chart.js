@@ -101,7 +101,7 @@ function tokenLane(points, x) {
         reading(`key ${className}`, shortNumber(point[key]), label),
       ),
       point.cache_read_tokens > 0 &&
-        reading("", shortNumber(point.cache_read_tokens), "cache read, not drawn"),
+        reading("", shortNumber(point.cache_read_tokens), "cache read"),
       typeof point.cost === "number" && reading("", dollars(point.cost), "cost"),
     );
   };

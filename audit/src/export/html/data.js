@@ -8,7 +8,7 @@
  * @property {Summary} session
  * @property {EventRow[]} events One for each event, in order. Never empty.
  * @property {StateChange[]} changes In order of sequence.
- * @property {Decision[]} decisions In order of sequence.
+ * @property {CallRow[]} calls In order of sequence.
  * @property {TokenPoint[]} tokens In order of sequence.
  * @property {FillPoint[]} fill In order of sequence.
  */
@@ -17,22 +17,28 @@
  * @typedef {object} Summary
  * @property {string} id
  * @property {string?} [title]
+ * @property {string} project
  * @property {string?} [workspace]
  * @property {string[]} models
+ * @property {string?} [started] The first and the last time of its own work.
+ * @property {string?} [ended]
  * @property {string} digest Of the stored session, through the last event.
- * @property {boolean?} [redacted] Whether secrets were masked in this copy.
- * @property {number} tool_calls The session's own, like `tokens`: inherited history is not counted.
- * @property {Tokens} tokens
+ * @property {boolean} redacted Whether secrets were masked in this copy.
+ * @property {boolean} has_index Whether it is part of a site.
+ * @property {number} lost_events
+ * @property {{calls: number, denied: number, ran_without_approval: number}} totals As `audit` gives them.
+ * @property {Tokens} tokens The session's own: inherited history is not counted.
  * @property {number?} [cost] In dollars, only if one was recorded.
- * @property {SessionLink?} [parent]
- * @property {SessionLink[]} children Sub-agents.
+ * @property {number?} [estimated_cost]
+ * @property {SessionLink[]} relatives
  */
 
 /**
- * Another session, whose report is expected beside this one as `<id>.html`.
  * @typedef {object} SessionLink
  * @property {string} id
  * @property {string?} [title]
+ * @property {"parent" | "sub_agent" | "fork" | "copy"} relation
+ * @property {boolean} exported Whether its report lies beside this one, as `<id>.html`.
  */
 
 /**
@@ -46,7 +52,7 @@
 /**
  * @typedef {object} EventRow
  * @property {number} sequence
- * @property {string} time RFC 3339.
+ * @property {string?} time RFC 3339.
  * @property {string} type The event's type, such as `tool_exec_end`.
  * @property {"user" | "assistant" | "tool" | "permission" | "plan" | "other"} group `plan` is the goal
  *   and the tasks. `other` is bookkeeping, and is shown as one quiet line until it is unfolded.
@@ -55,6 +61,8 @@
  * @property {RowPart[]?} [parts]
  * @property {boolean?} [failed] An error, a failed call or a denial.
  * @property {boolean?} [inherited] Whether it repeats another session's history.
+ * @property {boolean?} [rewound] Whether a rewind took it out of the conversation.
+ * @property {number?} [call] For a result, the event that made its call.
  */
 
 /**
@@ -63,7 +71,22 @@
  *   output, or anything else that needs a fixed-width font.
  * @property {string?} [label] For a call, the tool's name.
  * @property {string} text A call's input reads best as its command, or as `name: value` lines.
- * @property {number?} [omitted_bytes] How much of the stored text the exporter left out.
+ * @property {MarkupNode[]?} [markup] The text's Markdown, if it has any.
+ * @property {FileChange?} [change] If the text is a diff.
+ */
+
+/**
+ * Text, or an element's name and its children.
+ * @typedef {string | {0: string, 1: MarkupNode[]}} MarkupNode
+ */
+
+/**
+ * @typedef {object} FileChange
+ * @property {string} path
+ * @property {"added" | "edited" | "deleted"} action
+ * @property {boolean} made False if its call failed or never ran.
+ * @property {number} lines_added
+ * @property {number} lines_removed
  */
 
 /**
@@ -89,14 +112,21 @@
  */
 
 /**
- * A permission decision, or a call that has none.
- * @typedef {object} Decision
- * @property {number} sequence Of the decision, or of the call that has none.
- * @property {"allow" | "ask" | "deny" | "not_recorded"} verdict
+ * A call, as the audit has it.
+ * @typedef {object} CallRow
+ * @property {number} sequence The event that made it.
+ * @property {string} call_id
  * @property {string} tool
  * @property {string} subject The command, path, host or input.
- * @property {string?} [reason] The rule, mode or answer behind the verdict.
- * @property {string?} [actor] Who decided. Absent is shown as "not recorded".
+ * @property {string} outcome
+ * @property {"allow" | "ask" | "deny" | "lapsed" | "not recorded"} approval
+ * @property {boolean} unapproved Whether it ran, or may have, with no recorded allow.
+ * @property {boolean} inherited
+ * @property {string?} [warning]
+ * @property {string[]} risks
+ * @property {{sequence: number, verdict: string, reason: string, actor?: string | null}[]} decisions
+ * @property {string} told What the model was told of a refusal or a cancellation.
+ * @property {number?} [result_sequence]
  */
 
 /**
@@ -110,4 +140,42 @@
  * @property {number} sequence
  * @property {number} tokens
  * @property {number?} [limit] Only if it was recorded.
+ */
+
+/**
+ * The data of a site's index.
+ * @typedef {object} SiteIndex
+ * @property {SessionRow[]} sessions
+ * @property {RiskyCall[]} risky
+ * @property {Record<string, string>} risk_titles By name.
+ * @property {string[]} unpriced_models
+ * @property {string} prices_date
+ * @property {number} left_out How many sessions were unreadable or superseded.
+ */
+
+/**
+ * @typedef {object} SessionRow
+ * @property {string} session_id
+ * @property {string} title
+ * @property {string} project
+ * @property {string} model
+ * @property {string?} time Of its last activity.
+ * @property {string?} relation What it is to its parent.
+ * @property {string?} unfinished What it left open.
+ * @property {number} tool_calls
+ * @property {number?} cost
+ * @property {number?} estimated_cost
+ * @property {Record<string, number>} days The estimate by day.
+ */
+
+/**
+ * @typedef {object} RiskyCall
+ * @property {string} session_id
+ * @property {number} sequence
+ * @property {string?} time
+ * @property {string[]} risks
+ * @property {string} tool
+ * @property {string} subject
+ * @property {string} outcome
+ * @property {string} approval
  */

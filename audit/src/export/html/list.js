@@ -31,6 +31,7 @@ const KEY_STEPS = {
 class RowList {
   #source;
   #onPick;
+  #onNarrow;
   #search;
   #filters;
   #count;
@@ -50,9 +51,11 @@ class RowList {
   /**
    * @param {string} id The element that holds the list's controls and rows.
    * @param {ListSource<T>} source
-   * @param {(sequence: number) => void} onPick Called when the reader moves to a row.
+   * @param {(sequence: number, isClick: boolean) => void} onPick Called when the reader moves to a row.
+   * @param {(isClick: boolean) => void} onNarrow Called when the reader changes the filter or the search.
    */
-  constructor(id, source, onPick) {
+  constructor(id, source, onPick, onNarrow) {
+    this.#onNarrow = onNarrow;
     this.#source = source;
     this.#onPick = onPick;
     this.#search = select(`#${id} .search`, HTMLInputElement);
@@ -68,7 +71,10 @@ class RowList {
         return { radio, count, passes };
       });
 
-    select(`#${id} .controls`, HTMLElement).addEventListener("input", () => this.#narrow());
+    select(`#${id} .controls`, HTMLElement).addEventListener("input", (event) => {
+      this.#narrow();
+      this.#onNarrow(event.target !== this.#search);
+    });
     this.#search.addEventListener("keydown", (event) => {
       if (event.key === "Enter") this.#pick(this.#active);
     });
@@ -76,6 +82,25 @@ class RowList {
     this.#rows.addEventListener("click", (event) => this.#clicked(event));
     this.#rows.addEventListener("keydown", (event) => this.#pressed(event));
     this.#narrow();
+  }
+
+  /** The search, and the filter unless that is the first. */
+  get narrowing() {
+    const filter = this.#filters.slice(1).find(({ radio }) => radio.checked);
+    return { filter: filter?.radio.value ?? "", search: this.#search.value };
+  }
+
+  set narrowing({ filter, search }) {
+    const chosen = this.#filters.find(({ radio }) => radio.value === filter) ?? this.#filters[0];
+    if (chosen.radio.checked && search === this.#search.value) return;
+    chosen.radio.checked = true;
+    this.#search.value = search;
+    this.#narrow();
+  }
+
+  /** @param {number} sequence */
+  shows(sequence) {
+    return this.#shown[indexAt(this.#shown, sequence)]?.sequence === sequence;
   }
 
   focusSearch() {
@@ -128,7 +153,7 @@ class RowList {
     this.#renderAround(0);
     this.#rows.scrollTop = 0;
     // With the search lifted, the picked row is seen among its neighbours, if the filter lets it through.
-    if (!pattern && this.#shown.some((item) => item.sequence === this.#sequence)) this.reveal(this.#sequence);
+    if (!pattern && this.shows(this.#sequence)) this.reveal(this.#sequence);
   }
 
   /** @param {number} index */
@@ -199,10 +224,10 @@ class RowList {
   }
 
   /** @param {number} index */
-  #pick(index) {
+  #pick(index, isClick = false) {
     if (this.#shown.length === 0) return;
     this.#active = Math.min(Math.max(index, 0), this.#shown.length - 1);
-    this.#onPick(this.#shown[this.#active].sequence);
+    this.#onPick(this.#shown[this.#active].sequence, isClick);
     this.#row(this.#active)?.focus({ preventScroll: true });
   }
 
@@ -217,11 +242,11 @@ class RowList {
   /** @param {MouseEvent} event */
   #clicked(event) {
     const index = this.#indexOf(event);
-    if (index === null) return;
+    if (index === null || event.target instanceof HTMLAnchorElement) return;
     if (event.target instanceof HTMLButtonElement) return this.#toggleFold(index);
     // The reader may be selecting text deep in a long row, so the view stays where it is.
     const { scrollTop } = this.#rows;
-    this.#pick(index);
+    this.#pick(index, true);
     this.#rows.scrollTop = scrollTop;
   }
 

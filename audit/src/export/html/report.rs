@@ -1,43 +1,31 @@
 //! The data of the page, in the shape that `data.js` describes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use sessionlog::Projection;
 use sessionlog::calls::Trail;
 use sessionlog::usage::Tally;
-use sessionlog::{Event, Payload, Seq, SessionId, SessionState, Timestamp};
+use sessionlog::{Event, Payload, Seq, SessionId, Timestamp};
 
-use crate::calls::call::Call;
+use super::Family;
+use super::timeline::{Timeline, with_both_ends};
+use crate::Result;
+use crate::audit::Totals;
+use crate::calls::{Call, Outcome};
 use crate::export::Export;
+use crate::stats::Figures;
+use crate::stats::charges::Charges;
 use crate::view::items::{Item, Section};
 use crate::view::row::Row;
-use crate::view::rows::{Rows, is_bookkeeping};
+use crate::view::rows::Rows;
 use crate::view::text::one_line;
-use crate::view::{self, totals};
-use crate::{Error, Result};
+use crate::view::{self, UNKNOWN_TIME, totals};
 
-/// How much of one text the page holds, so that it stays small enough to mail and quick to open.
-const MAX_TEXT_BYTES: usize = 64 << 10;
-const MAX_BOOKKEEPING_BYTES: usize = 2 << 10;
 const TITLE_COLUMNS: usize = 80;
-
-#[derive(Clone, Serialize)]
-pub(crate) struct SessionLink {
-    pub(crate) id: SessionId,
-    pub(crate) title: String,
-}
-
-#[derive(Serialize)]
-struct EventRow {
-    sequence: Seq,
-    time: Timestamp,
-    r#type: &'static str,
-    inherited: bool,
-    #[serde(flatten)]
-    row: Row,
-}
+/// The timeline has the whole of a call's input and result.
+const MAX_SUBJECT_BYTES: usize = 2 << 10;
 
 #[derive(Serialize)]
 struct StateChange {
@@ -48,11 +36,11 @@ struct StateChange {
 }
 
 #[derive(Serialize)]
-struct Report {
+pub(super) struct Report {
     session: Value,
-    events: Vec<EventRow>,
+    events: Timeline,
     changes: Value,
-    decisions: Value,
+    calls: Vec<Value>,
     tokens: Vec<Value>,
     fill: Vec<Value>,
 }
@@ -60,48 +48,68 @@ struct Report {
 #[derive(Default)]
 struct Builder {
     trail: Trail,
-    events: Vec<EventRow>,
+    charges: Charges,
+    timeline: Timeline,
     /// What the page has been told of each section.
     shown: [BTreeMap<String, Item>; Section::ALL.len()],
     changes: Vec<StateChange>,
     tokens: Vec<Value>,
     fill: Vec<Value>,
-    children: Vec<SessionLink>,
+    handed_off: Vec<(SessionId, String)>,
+    /// The first and the last time of its own events.
+    period: Option<(Timestamp, Timestamp)>,
 }
 
-pub(super) fn build(export: &Export, relatives: &[SessionLink]) -> Result<String> {
-    let mut builder = Builder::default();
+pub(super) fn build(export: &Export<'_>, family: &Family) -> Result<Report> {
+    let (mut builder, options) = (Builder::default(), export.options);
     let mut rows = Rows::new(export.reader.id());
     for event in export.events()? {
         let event = event?;
-        // Masked before it is cut, so that the cut cannot leave half a secret unrecognised.
         builder.apply(&event, export.masked_row(rows.describe(&event)));
     }
-    let Builder { trail, events, changes, tokens, fill, children, .. } = builder;
-    let mut decisions: Vec<_> = trail
-        .calls()
-        .iter()
-        .filter(|call| !call.inherited)
-        .flat_map(|call| decisions(&call.clone().into()))
-        .collect();
-    decisions.sort_by_key(|(sequence, _)| *sequence);
-    let report = Report {
-        session: export.masked_json(&summary(export, trail.state(), relatives, children)?)?,
-        events,
-        changes: export.masked_json(&changes)?,
-        decisions: export.masked_json(&decisions.into_iter().map(|(_, json)| json).collect::<Value>())?,
-        tokens,
-        fill,
-    };
-    serde_json::to_string(&report).map_err(Error::invalid)
+    let Builder { trail, charges, mut timeline, changes, tokens, fill, handed_off, period, .. } = builder;
+    let (mut totals, mut calls) = (Totals::default(), Vec::new());
+    for call in trail.calls().iter().cloned().map(Call::from) {
+        totals.add(&call);
+        timeline.note_call(&call, options);
+        calls.push(call_row(export, &call, &timeline)?);
+    }
+    let mut own = Figures::default();
+    for charge in charges.into_list().iter().filter(|charge| !charge.inherited) {
+        own += Figures::of(charge, &options.prices);
+    }
+    let (state, summary) = (trail.state(), trail.state().summary());
+    let mut models: BTreeSet<&String> = state.usage.by_model.keys().chain([&state.settings.model]).collect();
+    models.retain(|model| !model.is_empty());
+    let session = json!({
+        "id": export.reader.id(),
+        "title": state.catalog.title,
+        "project": family.projects.of(&summary),
+        "workspace": state.settings.workspace_root,
+        "models": models,
+        "started": period.map(|(started, _)| started),
+        "ended": period.map(|(_, ended)| ended),
+        "digest": export.digest()?,
+        "redacted": options.redactor.is_some(),
+        "has_index": family.has_index,
+        "lost_events": trail.lost_events(),
+        "totals": totals,
+        "tokens": self::tokens(&own.tally),
+        "cost": totals::recorded_cost(&own.tally),
+        "estimated_cost": own.estimated_cost,
+        "relatives": family.links(export.reader.id(), &summary, &handed_off),
+    });
+    let (session, changes) = (options.masked_json(&session)?, options.masked_json(&changes)?);
+    Ok(Report { session, events: timeline, changes, calls, tokens, fill })
 }
 
 impl Builder {
-    fn apply(&mut self, event: &Event, mut row: Row) {
+    fn apply(&mut self, event: &Event, row: Row) {
         let sequence = event.sequence;
         let (used_before, fill_before) =
             (self.trail.state().usage.own, self.trail.state().usage.fill.clone());
         self.trail.apply(event);
+        self.charges.note(event, self.trail.state());
         if !matches!(
             event.payload,
             Payload::AssistantReply(_) | Payload::ToolExecEnd(_) | Payload::SourceRecord(_)
@@ -111,7 +119,8 @@ impl Builder {
         let usage = &self.trail.state().usage;
         match &event.payload {
             Payload::SessionForked(_) => {
-                self.events.iter_mut().for_each(|event| event.inherited = true);
+                self.period = None;
+                self.handed_off.clear();
                 self.tokens.clear();
             }
             Payload::TurnProviderUsageReported(report) => {
@@ -126,7 +135,7 @@ impl Builder {
             Payload::AgentHandoff(handoff) if !event.inherited => {
                 let title =
                     row.parts.first().map(|task| one_line(&task.text, TITLE_COLUMNS)).unwrap_or_default();
-                self.children.push(SessionLink { id: handoff.child_session_id.clone(), title });
+                self.handed_off.push((handoff.child_session_id.clone(), title));
             }
             _ => {}
         }
@@ -135,12 +144,13 @@ impl Builder {
             self.fill.push(json!({"sequence": sequence, "tokens": fill.used_tokens, "limit": limit}));
         }
 
-        let limit = if is_bookkeeping(event.kind()) { MAX_BOOKKEEPING_BYTES } else { MAX_TEXT_BYTES };
-        for part in row.parts.iter_mut().filter(|part| part.text.len() > limit) {
-            part.omitted_bytes = Some(part.text.split_off(part.text.floor_char_boundary(limit)).len());
+        // Other events may be an importer's or a maintainer's, long after the work.
+        let is_work = event.turn_id.is_some() || matches!(event.payload, Payload::SessionForked(_));
+        if is_work && !event.inherited && event.time != UNKNOWN_TIME {
+            let (started, ended) = self.period.unwrap_or((event.time, event.time));
+            self.period = Some((started.min(event.time), ended.max(event.time)));
         }
-        let (time, inherited) = (event.time, event.inherited);
-        self.events.push(EventRow { sequence, time, r#type: event.kind().name(), inherited, row });
+        self.timeline.push(event, row);
     }
 
     fn note_changes(&mut self, sequence: Seq) {
@@ -175,53 +185,31 @@ fn tokens(tally: &Tally) -> Value {
     })
 }
 
-fn decisions(call: &Call) -> Vec<(Seq, Value)> {
-    let entry = |sequence: Seq, verdict: &str, reason: &str, actor: Option<String>| {
-        let (tool, subject) = (&call.tool, call.subject());
-        let fields = json!({"sequence": sequence, "verdict": verdict, "tool": tool, "subject": subject, "reason": reason, "actor": actor});
-        (sequence, fields)
+fn call_row(export: &Export<'_>, call: &Call, timeline: &Timeline) -> Result<Value> {
+    let shortened = |text: String| with_both_ends(export.options.masked(text), MAX_SUBJECT_BYTES);
+    let decisions = call.decisions.iter().map(|it| {
+        let (reason, actor) = (shortened(it.reason.clone()), it.decider().map(view::actor));
+        json!({"sequence": it.sequence, "verdict": it.verdict, "reason": reason, "actor": actor})
+    });
+    // What the model was told of a refusal holds the person's own reason.
+    let told = match (&call.canceled, call.result_sequence) {
+        (Some(cancellation), _) => &cancellation.message,
+        (None, Some(sequence)) if call.outcome == Outcome::Denied => timeline.text_at(sequence),
+        _ => "",
     };
-    if call.decisions.is_empty() {
-        return vec![entry(call.sequence, "not_recorded", "", None)];
-    }
-    let decided = call.decisions.iter();
-    decided
-        .map(|it| entry(it.sequence, it.verdict.as_str(), &it.reason, it.decider().map(view::actor)))
-        .collect()
-}
-
-/// Sub-agents that the store does not have are linked all the same, under their task.
-fn summary(
-    export: &Export,
-    state: &SessionState,
-    relatives: &[SessionLink],
-    handed_off: Vec<SessionLink>,
-) -> Result<Value> {
-    let parent_id = crate::sessions::parent_id(&state.summary()).cloned();
-    let mut links: Vec<SessionLink> = Vec::new();
-    let unstored_parent = parent_id.clone().map(|id| SessionLink { id, title: String::new() });
-    for link in relatives.iter().cloned().chain(handed_off).chain(unstored_parent) {
-        if !links.iter().any(|known| known.id == link.id) {
-            links.push(link);
-        }
-    }
-    let (parent, children): (Vec<_>, Vec<_>) =
-        links.into_iter().partition(|link| Some(&link.id) == parent_id.as_ref());
-    let mut models: Vec<&String> = state.usage.by_model.keys().chain([&state.settings.model]).collect();
-    models.sort();
-    models.dedup();
-    models.retain(|model| !model.is_empty());
-    Ok(json!({
-        "id": export.reader.id(),
-        "title": state.catalog.title,
-        "workspace": state.settings.workspace_root,
-        "models": models,
-        "digest": export.digest()?,
-        "redacted": export.redactor.is_some(),
-        "tool_calls": state.usage.own.tool_calls,
-        "tokens": tokens(&state.usage.own),
-        "cost": totals::recorded_cost(&state.usage.own),
-        "parent": parent.first(),
-        "children": children,
+    export.options.masked_json(&json!({
+        "sequence": call.sequence,
+        "call_id": call.call_id,
+        "tool": call.tool,
+        "subject": shortened(call.subject()),
+        "outcome": call.outcome,
+        "approval": call.approval(),
+        "unapproved": call.may_have_run() && !call.is_approved(),
+        "inherited": call.inherited,
+        "warning": call.warning(),
+        "risks": export.options.risks.of(call),
+        "decisions": decisions.collect::<Value>(),
+        "told": shortened(told.into()),
+        "result_sequence": call.result_sequence,
     }))
 }

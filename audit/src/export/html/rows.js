@@ -1,34 +1,5 @@
 // @ts-check
-// What the two lists hold: events, and permission decisions.
-
-/** How many lines of a part are shown until its row is unfolded. */
-const FOLDED_LINES = { text: 10, reasoning: 2, call: 4, code: 4 };
-const CHARACTERS_PER_LINE = 130;
-
-/**
- * A few lines of `text`: the first, or those from the first match if that lies beyond them.
- * @param {string} text
- * @param {number} lines
- * @param {RegExp?} pattern
- */
-function excerpt(text, lines, pattern) {
-  /** @param {number} start */
-  const from = (start) =>
-    text
-      .slice(start, start + lines * CHARACTERS_PER_LINE)
-      .split("\n", lines)
-      .join("\n");
-  const match = pattern ? text.search(pattern) : -1;
-  const start =
-    pattern && match > 0 && from(0).search(pattern) < 0
-      ? Math.max(text.lastIndexOf("\n", match) + 1, match - CHARACTERS_PER_LINE / 2)
-      : 0;
-  const shown = from(start);
-  if (shown.length === text.length) return text;
-  // A cut must not leave half of a surrogate pair.
-  const whole = shown.replace(/^\p{Cs}|\p{Cs}$/gu, "").trimEnd();
-  return `${start > 0 ? "… " : ""}${whole}${start + shown.length < text.length ? " …" : ""}`;
-}
+// What the three lists hold: events, calls and changed files.
 
 /**
  * The row's own Enter key does the same, so the button is not a stop for the Tab key.
@@ -41,20 +12,21 @@ function foldButton(unfolded, label) {
 }
 
 /**
- * @param {RowPart} part
- * @param {string} shown
- * @param {RegExp?} pattern
+ * A link to an event in the timeline.
+ * @param {number} sequence
+ * @param {string} label
  */
-function partElement(part, shown, pattern) {
-  return element(
-    "div",
-    `part ${part.kind}`,
-    part.label && element("b", "label", ...marked(part.label, pattern)),
-    element("div", "content", ...marked(shown, pattern)),
-    part.omitted_bytes
-      ? element("small", "", `${exactNumber(part.omitted_bytes)} more bytes are not in this report`)
-      : null,
-  );
+const eventLink = (sequence, label) =>
+  Object.assign(link(addressOf({ event: String(sequence) }), label), { className: "jump", tabIndex: -1 });
+
+/**
+ * @param {string} className
+ * @param {number} sequence
+ * @param {...Child} body
+ */
+function rowElement(className, sequence, ...body) {
+  const number = Object.assign(eventLink(sequence, String(sequence)), { className: "sequence" });
+  return element("li", `row ${className}`, number, element("div", "body", ...body));
 }
 
 /**
@@ -66,31 +38,27 @@ function eventElement(event, pattern, unfolded) {
   const body = [];
   let isLong = false;
   for (const part of event.parts ?? []) {
-    const text = part.text.trimEnd();
-    const isQuiet = event.group === "other" && !event.failed && !(pattern && text.search(pattern) >= 0);
-    const folded = isQuiet ? null : excerpt(text, FOLDED_LINES[part.kind], pattern);
-    isLong ||= folded !== text;
-    const shown = unfolded ? text : folded;
-    if (shown !== null) body.push(partElement(part, shown, pattern));
+    const isQuiet = event.group === "other" && !event.failed && !(pattern && part.text.search(pattern) >= 0);
+    if (isQuiet) isLong = true;
+    if (isQuiet && !unfolded) continue;
+    const [shown, isFolded] = partElement(part, pattern, unfolded);
+    isLong ||= isFolded;
+    body.push(shown);
   }
   const heading = element(
     "div",
     "heading",
     element("b", "title", ...marked(event.title, pattern)),
-    event.failed && badge("failed"),
     event.inherited && badge("inherited"),
+    event.rewound && badge("rewound"),
+    typeof event.call === "number" && eventLink(event.call, `of #${event.call}`),
     element("span", "note", ...marked(event.note ?? "", pattern)),
     element("span", "type", ...marked(event.type, pattern)),
     isLong && foldButton(unfolded, body.length > 0 ? "Show all" : "Details"),
-    Object.assign(element("time", "", clockTime(event.time)), { title: dateAndTime(event.time) }),
+    element("time", "", dateAndTime(event.time)),
   );
-  const className = `row ${event.group}${event.failed ? " failed" : ""}${unfolded ? " unfolded" : ""}`;
-  return element(
-    "li",
-    className,
-    element("span", "sequence", String(event.sequence)),
-    element("div", "body", heading, ...body),
-  );
+  const marks = [event.group, event.failed && "failed", event.rewound && "rewound", unfolded && "unfolded"];
+  return rowElement(marks.filter(Boolean).join(" "), event.sequence, heading, ...body);
 }
 
 /**
@@ -101,79 +69,142 @@ function eventSource(events) {
   return {
     items: events,
     filters: {
-      Story: (event) => event.group !== "other",
+      Story: (event) => event.group !== "other" || Boolean(event.failed),
       All: () => true,
       User: (event) => event.group === "user",
       Assistant: (event) => event.group === "assistant",
       Tools: (event) => event.group === "tool" || (event.parts ?? []).some((part) => part.kind === "call"),
       Permissions: (event) => event.group === "permission",
-      "Goal and tasks": (event) => event.group === "plan",
+      Plan: (event) => event.group === "plan",
       Failures: (event) => Boolean(event.failed),
     },
     texts: (event) => [
       event.title,
       event.note,
       event.type,
-      ...(event.parts ?? []).flatMap((part) => [part.label, part.text]),
+      ...(event.parts ?? []).flatMap((part) => [part.label, part.text, part.change?.path]),
     ],
     render: eventElement,
   };
 }
 
 /**
- * @param {Decision} decision
+ * @param {CallRow} call
  * @param {RegExp?} pattern
  * @param {boolean} unfolded
  */
-function decisionElement(decision, pattern, unfolded) {
-  const folded = excerpt(decision.subject, FOLDED_LINES.call, pattern);
-  /** @type {(name: string, value: string | null | undefined) => HTMLElement} */
-  const field = (name, value) =>
-    element(
-      "span",
-      "",
-      `${name} `,
-      value ? element("b", "", ...marked(value, pattern)) : element("i", "", "not recorded"),
-    );
+function callElement(call, pattern, unfolded) {
+  const [subject, isLong] = partElement({ kind: "call", text: call.subject }, pattern, unfolded);
   const heading = element(
     "div",
     "heading",
-    badge(decision.verdict),
-    element("b", "title", ...marked(decision.tool, pattern)),
-    element("span", "note"),
-    folded !== decision.subject && foldButton(unfolded, "Show all"),
+    element("b", "title", ...marked(call.tool, pattern)),
+    badge(call.outcome),
+    ...call.risks.map((risk) => Object.assign(badge(risk), { className: "badge risk" })),
+    call.inherited && badge("inherited"),
+    element("span", "note", ...marked(call.call_id, pattern)),
+    isLong && foldButton(unfolded, "Show all"),
+    typeof call.result_sequence === "number" && eventLink(call.result_sequence, "Result"),
   );
-  const body = element(
-    "div",
-    "body",
+  const decisions = call.decisions.map(({ sequence, verdict, reason, actor }) =>
+    element(
+      "p",
+      "grounds",
+      badge(verdict),
+      element("b", "", ...marked(reason, pattern)),
+      element("span", "", ...marked(actor ? `by ${actor}` : "actor not recorded", pattern)),
+      eventLink(sequence, `#${sequence}`),
+    ),
+  );
+  return rowElement(
+    `decision ${call.warning ? "deny" : call.approval.replace(" ", "_")}`,
+    call.sequence,
     heading,
-    decision.subject &&
-      partElement({ kind: "code", text: decision.subject }, unfolded ? decision.subject : folded, pattern),
-    element("div", "grounds", field("Reason:", decision.reason), field("Decided by:", decision.actor)),
-  );
-  return element(
-    "li",
-    `row decision ${decision.verdict}`,
-    element("span", "sequence", String(decision.sequence)),
-    body,
+    call.subject && subject,
+    ...(decisions.length > 0 ? decisions : [element("p", "grounds", "No decision is recorded.")]),
+    call.told && element("p", "grounds", "The model was told:", element("b", "", ...marked(call.told, pattern))),
+    call.warning && element("p", "warning", call.warning),
   );
 }
 
 /**
- * @param {Decision[]} decisions
- * @returns {ListSource<Decision>}
+ * @param {CallRow[]} calls
+ * @returns {ListSource<CallRow>}
  */
-function decisionSource(decisions) {
+function callSource(calls) {
   return {
-    items: decisions,
+    items: calls,
     filters: {
       All: () => true,
-      Allowed: (decision) => decision.verdict === "allow",
-      Asked: (decision) => decision.verdict === "ask",
-      Denied: (decision) => decision.verdict === "deny",
-      "Not recorded": (decision) => decision.verdict === "not_recorded",
+      Risky: (call) => call.risks.length > 0,
+      Warnings: (call) => Boolean(call.warning),
+      Approved: (call) => call.approval === "allow" && call.outcome !== "denied",
+      Denied: (call) => call.outcome === "denied",
+      "No approval": (call) => call.unapproved,
+      Failed: (call) => call.outcome === "failed",
     },
-    texts: (decision) => [decision.tool, decision.subject, decision.reason, decision.actor],
-    render: decisionElement,
+    texts: (call) => [
+      call.tool,
+      call.call_id,
+      call.subject,
+      call.told,
+      ...call.decisions.flatMap((decision) => [decision.reason, decision.actor]),
+    ],
+    render: callElement,
+  };
+}
+
+/**
+ * A file and its changes. `sequence` is that of the first.
+ * @typedef {object} FileRow
+ * @property {number} sequence
+ * @property {string} path
+ * @property {{event: EventRow, part: RowPart}[]} changes
+ * @property {number} lines_added
+ * @property {number} lines_removed
+ */
+
+/** @param {EventRow[]} events */
+function changedFiles(events) {
+  /** @type {Map<string, FileRow>} */
+  const files = new Map();
+  for (const event of events) {
+    for (const part of event.parts ?? []) {
+      if (!part.change?.made) continue;
+      const { path } = part.change;
+      const file = files.get(path) ?? { sequence: event.sequence, path, changes: [], lines_added: 0, lines_removed: 0 };
+      file.changes.push({ event, part });
+      file.lines_added += part.change.lines_added;
+      file.lines_removed += part.change.lines_removed;
+      files.set(path, file);
+    }
+  }
+  return [...files.values()];
+}
+
+/**
+ * @param {FileRow[]} files
+ * @returns {ListSource<FileRow>}
+ */
+function fileSource(files) {
+  return {
+    items: files,
+    filters: { All: () => true },
+    texts: (file) => [file.path],
+    render(file, pattern, unfolded) {
+      const count = file.changes.length;
+      const heading = element(
+        "div",
+        "heading",
+        element("span", "note path", ...marked(file.path, pattern)),
+        lineCounts(file),
+        foldButton(unfolded, count === 1 ? "Show the change" : `Show ${exactNumber(count)} changes`),
+      );
+      const diffs = (unfolded ? file.changes : []).flatMap(({ event, part }) => [
+        element("p", "grounds", eventLink(event.sequence, `#${event.sequence}`), dateAndTime(event.time)),
+        partElement(part, null, true)[0],
+      ]);
+      return rowElement("tool file", file.sequence, heading, ...diffs);
+    },
   };
 }

@@ -98,13 +98,36 @@ const exactNumber = new Intl.NumberFormat("en").format;
 const shortNumber = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 
 /** @param {number} cost */
-const dollars = (cost) => `$${cost.toFixed(cost < 1 ? 4 : 2)}`;
+const dollars = (cost) =>
+  cost > 0 && cost < 0.1 ? `$${cost.toFixed(4)}` : cost.toLocaleString("en", { style: "currency", currency: "USD" });
 
-/** @param {string} time */
-const clockTime = (time) => new Date(time).toISOString().slice(11, 19);
+/** @param {string | null | undefined} time */
+const dateAndTime = (time) => (time ? time.slice(0, 19).replace("T", " ") : "time unknown");
 
-/** @param {string} time */
-const dateAndTime = (time) => `${new Date(time).toISOString().slice(0, 10)} ${clockTime(time)} UTC`;
+/**
+ * @param {string} href
+ * @param {...Child} children
+ */
+const link = (href, ...children) => Object.assign(element("a", "", ...children), { href });
+
+/**
+ * @param {string} label
+ * @param {string} value
+ * @param {string} [exact] Shown on hover.
+ */
+function figure(label, value, exact = "") {
+  return element("div", "", element("dt", "", label), Object.assign(element("dd", "", value), { title: exact }));
+}
+
+function addThemeSwitch() {
+  select("#theme", HTMLButtonElement).addEventListener("click", () => {
+    const { style } = document.documentElement;
+    const isDark = style.colorScheme
+      ? style.colorScheme === "dark"
+      : matchMedia("(prefers-color-scheme: dark)").matches;
+    style.colorScheme = isDark ? "light" : "dark";
+  });
+}
 
 /** @param {number} milliseconds */
 function duration(milliseconds) {

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use sessionlog::Actor;
+use sessionlog::usage::UsageItemized;
 
 use crate::import::recorder::{Recorder, Tokens};
 use crate::loose::{self, Count, Members, Text, shapes};
@@ -12,6 +13,11 @@ use crate::loose::{self, Count, Members, Text, shapes};
 shapes! {
     struct Metrics<'a> {
         "usage" => usage: Usage<'a>,
+        "requests" => requests: Requests,
+    }
+
+    struct Requests {
+        "count" => count: Count,
     }
 
     struct Usage<'a> {
@@ -75,6 +81,14 @@ impl Meter {
         for (model, total) in &totals {
             let before = self.totals.get(model).copied().unwrap_or_default();
             report(recorder, self.run, model, total.zip(before, u64::saturating_sub));
+            // The report sums many requests, and their prices depend on the size of each.
+            let request_count = metrics.read::<Metrics>(model).requests.count.value;
+            if request_count > 1 {
+                recorder.push(
+                    UsageItemized::new().context_tokens(total.input() / request_count),
+                    Actor::system(),
+                );
+            }
             self.reports.push((self.run, model.clone()));
         }
         self.totals = totals;
