@@ -27,6 +27,7 @@ class Field(NamedTuple):
     name: str
     type: str
     required: bool
+    since_version: int
 
 
 class Kind(NamedTuple):
@@ -64,21 +65,25 @@ class Reference:
         self._records: dict[str, list[Field]] = {}
         for section in re.sub(r"\[(\w+)\]\(#\w+\)", r"\1", markdown).split("\n### ")[1:]:
             name = section.partition("\n")[0]
-            rows = re.findall(r"^\| `(\w+)` \| (.+?) \| (.*?) \|", section, re.MULTILINE)
-            self._records[name] = [Field(key, form, "required" in rules) for key, form, rules in rows]
+            rows = re.findall(r"^\| `(\w+)` \| (.+?) \| (.*?) \|(?: Since version (\d+))?", section, re.MULTILINE)
+            self._records[name] = [
+                Field(key, form, "required" in rules, int(since or 1)) for key, form, rules, since in rows
+            ]
             if line := re.search(r"^`\w+`, kind (\d+), version \d+\.(.*)", section, re.MULTILINE):
                 self.kinds[int(line[1])] = Kind(name, "Ignorable" in line[2], "Ephemeral" in line[2])
 
     def payload(self, record: Record) -> dict[str, object]:
         values = Values(record.payload)
-        payload = self._record(self.kinds[record.kind].name, values)
+        payload = self._record(self.kinds[record.kind].name, values, record.version)
         if values.left():
             raise Damage(f"{values.left()} bytes follow the payload of record {record.sequence}")
         return payload
 
-    def _record(self, name: str, values: Values) -> dict[str, object]:
+    def _record(self, name: str, values: Values, version: int = 1) -> dict[str, object]:
         record: dict[str, object] = {}
-        for key, form, required in self._records[name]:
+        for key, form, required, since_version in self._records[name]:
+            if since_version > version:
+                continue
             if form == "count or null":
                 if values.flag():
                     record[key] = values.optional(values.count)

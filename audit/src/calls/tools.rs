@@ -214,19 +214,7 @@ fn script_needs(script: &str, base: &str) -> Vec<Need> {
 /// Joins a path to the workspace and takes out `.` and `..` by their spelling, since the recorded
 /// machine is not at hand. A path that cannot be placed, such as `~/x`, stays as it is.
 pub(crate) fn absolute(path: &str, workspace: &str) -> String {
-    let base = if path.starts_with('/') { "/" } else { workspace };
-    if !base.starts_with('/') || path.starts_with('~') {
-        return path.into();
-    }
-    let mut parts = Vec::new();
-    for part in base.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => _ = parts.pop(),
-            _ => parts.push(part),
-        }
-    }
-    format!("/{}", parts.join("/"))
+    sessionlog::permissions::absolute_path(path, workspace).unwrap_or_else(|| path.into())
 }
 
 fn host(url: &str) -> Option<&str> {

@@ -51,7 +51,11 @@ impl Rules {
                 }
                 let path = absolute(path, workspace);
                 // Without a workspace, a relative path is no place at all.
-                rules.extend(path.starts_with('/').then(|| Rule::tree(path, access)));
+                rules.extend(
+                    sessionlog::permissions::absolute_path(&path, "")
+                        .is_some()
+                        .then(|| Rule::tree(path, access)),
+                );
             }
         }
         rules.extend(self.hosts.iter().map(Rule::host).chain(self.tools.iter().map(Rule::tool)));

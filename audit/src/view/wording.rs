@@ -102,8 +102,12 @@ pub(super) fn permission(event: &Event, tools: &Names<CallId>) -> Option<Row> {
                 if it.source_mode.is_empty() { String::new() } else { format!("({})", it.source_mode) };
             row("Mode").note(join([it.permission_mode.as_str(), &source], " "))
         }
-        Payload::GrantAdded(it) => row(if it.effect == Effect::Deny { "Deny rule" } else { "Grant" })
-            .note(it.rule().ok()?.to_string()),
+        Payload::GrantAdded(it) => row(match it.effect {
+            Effect::Deny => "Deny rule",
+            Effect::Ask => "Ask rule",
+            _ => "Grant",
+        })
+        .note(it.rule().ok()?.to_string()),
         Payload::GrantRevoked(it) => row("Revoked").note(&it.grant_id),
         Payload::CallAuthorized(it) => {
             let title = match it.verdict {

@@ -35,6 +35,7 @@ impl Reader {
     pub fn context(&self, at: impl Into<Option<Seq>>) -> Result<Context> {
         let state: SessionState = fold::resume(&self.dir, at.into())?.0;
         let around = Surroundings {
+            machine: &Default::default,
             session_id: self.id(),
             clock: &Default::default,
             random: &Default::default,

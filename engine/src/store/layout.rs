@@ -1,8 +1,9 @@
 //! Which folder holds what.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::agent::resolve_path;
 use crate::fs::{Dir, SyncPoint};
 use crate::log::{Config, Staging};
 use crate::{LogName, Result, SessionId};
@@ -26,6 +27,19 @@ impl Layout {
 
     pub fn session(&self, id: &SessionId) -> Dir {
         self.sessions.child(&folder_name(id))
+    }
+
+    /// The folders that only the store may write. That is its whole folder, unless the workspace is in there too.
+    pub fn own_folders(&self, workspace: &Path) -> Vec<PathBuf> {
+        let root = self.root.path();
+        let real_root = resolve_path(root, "/").map_or_else(|_| root.to_owned(), PathBuf::from);
+        if workspace.starts_with(root) || workspace.starts_with(real_root) {
+            [LogName::SESSIONS, LogName::ROUTES, "children", "locks", "store", "tmp"]
+                .map(|name| root.join(name))
+                .into()
+        } else {
+            vec![root.to_owned()]
+        }
     }
 
     pub fn session_ids(&self) -> Result<Vec<SessionId>> {

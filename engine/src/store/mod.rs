@@ -32,6 +32,7 @@ pub use self::verify::{VerifyReport, Warning};
 use crate::agent::resolve_path;
 use crate::goals::NoticeTemplates;
 use crate::log::{self, Lock, Staging};
+use crate::permissions::Machine;
 use crate::session::{SessionConfigured, word_id};
 use crate::watch::{Channel, Hub};
 use crate::{Batch, Error, Filter, Reader, RefusalCode, Result, Session, SessionId, Timestamp, Watch};
@@ -86,6 +87,15 @@ impl Store {
     /// The store's folder.
     pub fn path(&self) -> &Path {
         self.0.layout.root.path()
+    }
+
+    /// This machine as the gate sees it for a session in this workspace: with links followed, and the store protected.
+    pub fn machine(&self, workspace_root: &str) -> Machine {
+        let machine = Machine::default()
+            .home(std::env::home_dir().and_then(|home| home.into_os_string().into_string().ok()))
+            .follow_links(|path| resolve_path(path, "/").ok().filter(|_| Path::new(path).is_absolute()));
+        let folders = self.0.layout.own_folders(Path::new(workspace_root));
+        folders.iter().fold(machine, |machine, folder| machine.protect(folder.to_string_lossy()))
     }
 
     /// The time by the store's clock.

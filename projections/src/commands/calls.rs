@@ -242,6 +242,10 @@ impl<'a> Desk<'a> {
         Ok(open)
     }
 
+    pub(super) fn check_call(&self, call: &OpenCall, needs: &[Need]) -> (Need, Check) {
+        self.state.gate(&(self.around.machine)()).check_call(call, needs)
+    }
+
     pub(super) fn write_verdict(&mut self, call: &OpenCall, check: &Check, needs: Vec<Need>) {
         let verdict = CallAuthorized::new(&call.call_id, check.verdict, check.basis);
         self.write(about(call, verdict.basis_id(&check.basis_id).reason(&check.reason).needs(needs)));
@@ -293,7 +297,7 @@ impl Decide for Authorize {
         if let Some(pending) = state.pending_for(open) {
             return Err(refusal!(Conflict, "the call {} waits on {}", call.id(), pending.id));
         }
-        let (need, check) = state.check_call(open, &needs);
+        let (need, check) = desk.check_call(open, &needs);
         let allowed_at_seq = desk.next_sequence();
         desk.write_verdict(open, &check, needs);
         Ok(match check.verdict {
@@ -331,7 +335,7 @@ impl Decide for Start {
         ensure!(!desk.is_paused(), Conflict, "the goal is paused, so the call {id} must wait");
 
         // The mode, the grants and the deny rules may all have changed since the permit was given.
-        let (_, check) = desk.state.check_call(open, &allowance.needs);
+        let (_, check) = desk.check_call(open, &allowance.needs);
         match check.verdict {
             Verdict::Deny => return Err(refusal!(Forbidden, "{}", check.reason)),
             Verdict::Ask => {

@@ -5,6 +5,7 @@ use crate::calls::OpenCall;
 use crate::context::Context;
 use crate::goals::{GoalSpendingRecorded, GoalUsageRecorded, Goals, NoticeTemplates, Spending};
 use crate::history::History;
+use crate::permissions::Machine;
 use crate::{Batch, Draft, Event, Payload, Refusal, Seq, SessionId, SessionState, Timestamp};
 
 /// A command, with the type of its answer.
@@ -62,6 +63,8 @@ pub struct Surroundings<'a> {
     pub clock: &'a dyn Fn() -> Timestamp,
     /// Gives a random number.
     pub random: &'a dyn Fn() -> u64,
+    /// Gives what the gate must know about the machine, such as where the store is.
+    pub machine: &'a dyn Fn() -> Machine,
     /// The wording of notices.
     pub templates: &'a NoticeTemplates,
     /// The goals of the attached route.

@@ -101,7 +101,7 @@ impl Decide for ApplyTool {
         };
         let open = desk.unchanged(&call)?;
         ensure!(!desk.is_paused(), Conflict, "the goal is paused, so the call {} must wait", call.id());
-        let (_, mut check) = desk.state.check_call(open, &[]);
+        let (_, mut check) = desk.check_call(open, &[]);
         // These tools touch nothing outside the session, so they need no grant. A rule about them still holds.
         if (check.verdict, check.basis) == (Verdict::Ask, Basis::Default) {
             check.verdict = Verdict::Allow;

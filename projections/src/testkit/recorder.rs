@@ -82,6 +82,7 @@ impl Recorder {
     ) -> Result<(T, usize), Refusal> {
         let now = self.now();
         let around = Surroundings {
+            machine: &Default::default,
             session_id: &session_id(),
             clock: &|| now,
             random: &|| 0,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::approval::{Starter, Verdicts};
 use super::{CallRecord, Change, Grounds, OpenCall, Outcome, StopCause};
 use crate::inbox::{Pending, Request, Resolution};
-use crate::permissions::{Basis, CallAuthorized, Need, Verdict};
+use crate::permissions::{Basis, CallAuthorized, Machine, Need, Verdict};
 use crate::replies::{AssistantReply, BlockKind};
 use crate::{CallId, Event, Payload, Projection, SessionState, TurnId};
 
@@ -69,7 +69,9 @@ impl Trail {
     /// Whether the gate would let a call start, as far as the needs that the log shows.
     fn gate_allows(&self, turn_id: &TurnId, call_id: &CallId, needs: &[Need]) -> bool {
         let call = self.state.open_call(turn_id, call_id);
-        call.is_some_and(|call| self.state.check_call(call, needs).1.verdict == Verdict::Allow)
+        call.is_some_and(|call| {
+            self.state.gate(&Machine::default()).check_call(call, needs).1.verdict == Verdict::Allow
+        })
     }
 
     /// Judges a call again as it starts, by the state before the start.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::{AllowanceCopied, Ancestor, ChildSpendingSeen, Hold};
 use crate::goals::{Goal, GoalStatus, Goals, Spending};
-use crate::permissions::Effect;
 use crate::{Actor, Cost, Draft, Seq, SessionId, SessionState};
 
 /// A session of the family as it was just read.
@@ -110,7 +109,7 @@ impl<'a> Relative<'a> {
             }
             orders.cancel |= followed.is_some() && canceled_at > through;
 
-            let last_rule = theirs.with_effect(Effect::Deny).map(|grant| grant.granted_at_seq).max();
+            let last_rule = theirs.restrictions().map(|grant| grant.granted_at_seq).max();
             let through = through.max(last_rule).max(canceled_at).unwrap_or(Seq(0));
             allowance.ancestors.push(Ancestor::new(ancestor.id, through, theirs.mode));
         }

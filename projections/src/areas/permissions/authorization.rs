@@ -1,6 +1,6 @@
 //! The verdict on a whole call.
 
-use super::{Access, Basis, Check, Need, PermissionMode, Verdict};
+use super::{Access, Basis, Check, Gate, Machine, Need, PermissionMode, Verdict};
 use crate::calls::{Allowance, OpenCall};
 use crate::inbox::{Pending, Resolution};
 use crate::refusal::refusal;
@@ -27,34 +27,53 @@ records! {
     }
 }
 
-impl SessionState {
+impl Gate<'_> {
     /// The strictest verdict over a call's needs, and the need that it is about. A call with no needs is checked
-    /// as its tool, a deny rule for the tool always applies, and what a person approved for this call counts.
-    pub fn check_call(&self, call: &OpenCall, needs: &[Need]) -> (Need, Check) {
-        let tool = Need::tool(&call.tool_name);
-        if let Some(denial) = self.denial(&tool) {
-            return (tool, denial);
-        }
-        let judge = |need: &Need| (need.clone(), self.check_for(call, need));
-        // Among allows, name the one that a person decided, since that is what an audit asks about.
-        let weight = |(_, check): &(Need, Check)| {
-            (check.verdict, check.basis == Basis::Request, check.basis == Basis::Grant)
-        };
-        needs.iter().rev().map(judge).max_by_key(weight).unwrap_or_else(|| judge(&tool))
+    /// as its tool, and a deny or ask rule for the tool always applies.
+    pub fn check_needs(self, tool_name: &str, needs: &[Need]) -> (Need, Check) {
+        self.strictest(tool_name, needs, |_, check| check)
     }
 
-    fn check_for(&self, call: &OpenCall, need: &Need) -> Check {
-        let check = self.check(need);
-        let approval = call.approved.iter().find(|(approved, _)| self.covers(approved, need));
-        match approval.map(|(_, request)| request).or(call.confirmed.as_ref()) {
-            Some(request) if check.verdict == Verdict::Ask => Check::new(
-                Verdict::Allow,
-                Basis::Request,
-                request,
-                format!("{request} was approved for this call"),
-            ),
-            _ => check,
-        }
+    /// The same for an open call, where what a person approved for it counts.
+    pub fn check_call(self, call: &OpenCall, needs: &[Need]) -> (Need, Check) {
+        self.strictest(&call.tool_name, needs, |need, check| {
+            let approval = call.approved.iter().find(|(approved, _)| self.state.covers(approved, need));
+            match approval.map(|(_, request)| request).or(call.confirmed.as_ref()) {
+                Some(request) if check.verdict == Verdict::Ask => {
+                    let reason = format!("{request} was approved for this call");
+                    Check::new(Verdict::Allow, Basis::Request, request, reason)
+                }
+                _ => check,
+            }
+        })
+    }
+
+    fn strictest(
+        self,
+        tool_name: &str,
+        needs: &[Need],
+        amend: impl Fn(&Need, Check) -> Check,
+    ) -> (Need, Check) {
+        let tool = Need::tool(tool_name);
+        let judge = |need: &Need| (need.clone(), amend(need, self.check(need)));
+        let is_restricted = self.restriction(&self.subject(&tool)).is_some();
+        // Among asks, name one that a rule is behind. Among allows, name the one that a person decided, since that
+        // is what an audit asks about.
+        let weight = |(_, check): &(Need, Check)| {
+            let is_ruled = check.verdict == Verdict::Ask && check.is_restriction();
+            (check.verdict, is_ruled, check.basis == Basis::Request, check.basis == Basis::Grant)
+        };
+        let needs = needs.iter().rev().chain(is_restricted.then_some(&tool));
+        needs.map(judge).max_by_key(weight).unwrap_or_else(|| judge(&tool))
+    }
+}
+
+impl SessionState {
+    /// The deny rule that forbids the need, if one does.
+    pub(super) fn denial(&self, need: &Need) -> Option<Check> {
+        let machine = Machine::default();
+        let gate = self.gate(&machine);
+        gate.restriction(&gate.subject(need)).filter(|check| check.verdict == Verdict::Deny)
     }
 
     /// Whether the approval of one need is also that of another. A command that names no directory runs in the

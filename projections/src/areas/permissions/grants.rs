@@ -24,9 +24,14 @@ choices! {
         FullAccess = "full_access",
     }
 
-    /// Whether a rule allows or forbids.
+    /// What a rule does.
     #[derive(Default)]
-    pub enum Effect { #[default] Allow = "allow", Deny = "deny" }
+    pub enum Effect {
+        #[default] Allow = "allow",
+        Deny = "deny",
+        /// A person is asked every time, whatever the grants and the mode say.
+        Ask = "ask",
+    }
 }
 
 impl PermissionMode {
@@ -86,16 +91,23 @@ impl Permissions {
     }
 
     pub(crate) fn drop_allowing_grants(&mut self) {
-        self.grants.retain(|grant| grant.effect == Effect::Deny);
-        self.rules.retain(|(effect, _)| *effect == Effect::Deny);
+        self.grants.retain(|grant| grant.effect != Effect::Allow);
+        self.rules.retain(|(effect, _)| *effect != Effect::Allow);
     }
 
     pub(crate) fn has_rule(&self, effect: Effect, rule: &Rule) -> bool {
         self.rules.contains(&(effect, rule.clone()))
     }
 
-    pub(super) fn has_deny_rules(&self) -> bool {
-        self.rules.last().is_some_and(|(effect, _)| *effect == Effect::Deny)
+    /// Whether there is a deny rule or an ask rule.
+    pub fn has_restrictions(&self) -> bool {
+        self.rules.last().is_some_and(|(effect, _)| *effect != Effect::Allow)
+    }
+
+    /// The deny rules and the ask rules, oldest first.
+    pub(crate) fn restrictions(&self) -> impl Iterator<Item = &Grant> {
+        let count = if self.has_restrictions() { usize::MAX } else { 0 };
+        self.grants.iter().take(count).filter(|grant| grant.effect != Effect::Allow)
     }
 
     pub(crate) fn with_effect(&self, effect: Effect) -> impl Iterator<Item = &Grant> + Clone {
@@ -131,7 +143,7 @@ impl Permissions {
 }
 
 impl SessionState {
-    /// The events that make this session at least as strict as another: that one's deny rules, each in the name of
+    /// The events that make this session at least as strict as another: that one's deny and ask rules, each in the name of
     /// whoever made it, and its mode if that is stricter. This is how a fork takes them over.
     pub fn restrictions_from(&self, other: &Self) -> Vec<Draft> {
         let mut drafts = self.deny_rules_from(other, None);
@@ -139,14 +151,15 @@ impl SessionState {
         drafts
     }
 
-    /// The deny rules that another session added `after` an event, and that this one lacks.
+    /// The deny and ask rules that another session added `after` an event, and that this one lacks.
     pub(crate) fn deny_rules_from(&self, other: &Self, after: Option<Seq>) -> Vec<Draft> {
-        let rules = other.permissions.with_effect(Effect::Deny).filter(|grant| {
-            Some(grant.granted_at_seq) > after && !self.permissions.has_rule(Effect::Deny, &grant.rule)
+        let rules = other.permissions.restrictions().filter(|grant| {
+            Some(grant.granted_at_seq) > after
+                && !self.permissions.has_rule(grant.effect, &grant.rule)
+                && !grant.rule.has_specifier()
         });
-        rules
-            .map(|grant| Draft::new(GrantAdded::deny(grant.rule.clone())).actor(grant.actor.clone()))
-            .collect()
+        let copy = |grant: &Grant| GrantAdded::allow(grant.rule.clone()).effect(grant.effect);
+        rules.map(|grant| Draft::new(copy(grant)).actor(grant.actor.clone())).collect()
     }
 
     /// The change to this mode, if it is stricter than the present one.
@@ -169,16 +182,17 @@ records! {
         source_mode: String,
     }
 
-    /// Adds a grant or a deny rule, for exactly one of a command, domain, tool and path. A duplicate is a no-op.
+    /// Adds a grant, an ask rule or a deny rule, for exactly one of a command, domain, tool and path. A duplicate is
+    /// a no-op. It is stored as version 1 unless it asks or is a glob.
     /// The batch gains the withdrawal of each waiting request that the grant covers.
     ///
-    /// Refused if an agent allows (`forbidden`), the id is taken (`exists`), or the domain is no host or the path
-    /// not canonical (`invalid`).
+    /// Refused if an agent allows (`forbidden`), the id is taken (`exists`), or the domain is no host, the path
+    /// not canonical, or the tool of a deny or ask rule written as `Tool(…)` (`invalid`).
     pub struct GrantAdded {
         ..
         /// Its id. If absent, it becomes `grant-<sequence>-<n>`.
         grant_id: Option<GrantId>,
-        /// `allow`, the default, or `deny`.
+        /// `allow`, the default, `deny`, or from version 2 `ask`.
         effect: Effect,
         /// The leading words of the commands that it covers.
         argv_prefix: Vec<String>,
@@ -198,6 +212,8 @@ records! {
         access: Option<Access>,
         /// Whether everything under it is covered too.
         recursive: bool,
+        /// Since version 2. Whether the path or the tool is a glob. In a deny or ask rule, one with a `*` always is.
+        glob: bool,
     }
     valid |it| {
         it.rule()?;
@@ -205,7 +221,7 @@ records! {
 
     /// Removes a grant or a deny rule.
     ///
-    /// Refused for an unknown id (`not_found`), or if an agent removes a deny rule (`forbidden`).
+    /// Refused for an unknown id (`not_found`), or if an agent removes a deny or ask rule (`forbidden`).
     pub struct GrantRevoked {
         /// The grant.
         grant_id: GrantId,
@@ -223,7 +239,14 @@ impl GrantAdded {
             Rule::Path(rule) => Self::new().path(rule.path).access(rule.access).recursive(rule.recursive),
             Rule::Host(domain) => Self::new().domain(domain),
             Rule::Tool(tool) => Self::new().tool(tool),
+            Rule::PathGlob(rule) => Self::allow(Rule::Path(rule)).glob(true),
+            Rule::ToolGlob(tool) => Self::new().tool(tool).glob(true),
         }
+    }
+
+    /// Has a person asked about what the rule covers, whatever the grants and the mode say.
+    pub fn ask(rule: Rule) -> Self {
+        Self::allow(rule).effect(Effect::Ask)
     }
 
     /// Forbids what the rule covers, whatever the grants and the mode say.
@@ -239,6 +262,7 @@ impl GrantAdded {
     pub fn rule(&self) -> Result<Rule, Refusal> {
         let Self { argv_prefix, exact, session_paths, network_targets, domain, tool, path, .. } =
             self.clone();
+        ensure!(!self.glob || !is_blank(&tool) || !is_blank(&path), Invalid, "glob: is for a path or a tool");
         match (argv_prefix.as_slice(), is_blank(&domain), is_blank(&tool), is_blank(&path)) {
             ([program, rest @ ..], true, true, true) => {
                 ensure!(!is_blank(program), Invalid, "argv_prefix: must start with a program");
@@ -253,11 +277,12 @@ impl GrantAdded {
             ([], false, true, true) => hosts::normalize_rule(&domain).map(Rule::Host).ok_or_else(|| {
                 refusal!(Invalid, "domain: {domain:?} is not an ASCII host with an optional port")
             }),
-            ([], true, false, true) => Ok(Rule::Tool(tool)),
+            ([], true, false, true) => Ok(if self.glob { Rule::ToolGlob(tool) } else { Rule::Tool(tool) }),
             ([], true, true, false) => {
                 ensure!(is_canonical(&path), Invalid, "path: must be absolute, without . or ..");
                 let access = self.access.ok_or_else(|| refusal!(Invalid, "a path needs its access"))?;
-                Ok(Rule::Path(PathRule { path, access, recursive: self.recursive }))
+                let rule = PathRule { path, access, recursive: self.recursive };
+                Ok(if self.glob { Rule::PathGlob(rule) } else { Rule::Path(rule) })
             }
             _ => Err(refusal!(Invalid, "needs exactly one of argv_prefix, domain, tool and path")),
         }
@@ -280,8 +305,14 @@ impl Rules for GrantAdded {
         if self.effect == Effect::Allow {
             cx.forbid_agents("add an allowing grant")?;
         }
-        let permissions = &cx.state.permissions;
-        only_if(!permissions.has_rule(self.effect, &self.rule()?))?;
+        let (permissions, rule) = (&cx.state.permissions, self.rule()?);
+        ensure!(
+            self.effect == Effect::Allow || !rule.has_specifier(),
+            Invalid,
+            "tool: {:?} would match nothing. Give the command in argv_prefix, or the path in path",
+            self.tool
+        );
+        only_if(!permissions.has_rule(self.effect, &rule))?;
         let taken = self.grant_id.as_ref().filter(|id| permissions.grants.contains(id));
         taken.map_or(Ok(()), |id| Err(refusal!(Exists, "the grant {id} exists").into()))
     }
@@ -297,7 +328,7 @@ impl Rules for GrantRevoked {
     fn admit(&mut self, cx: &Admission<'_>) -> Admit {
         match cx.state.permissions.grants.get(&self.grant_id).map(|grant| grant.effect) {
             Some(Effect::Allow) => Ok(()),
-            Some(Effect::Deny) => cx.forbid_agents("revoke a deny rule"),
+            Some(_) => cx.forbid_agents("revoke a deny rule or an ask rule"),
             None => Err(refusal!(NotFound, "there is no grant {}", self.grant_id).into()),
         }
     }

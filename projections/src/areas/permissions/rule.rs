@@ -38,6 +38,10 @@ pub enum Rule {
     Host(String),
     /// A tool, by its exact name.
     Tool(String),
+    /// The paths that match a glob: `*`, `?` and `[a-z]` within a name, and `**` for any number of folders.
+    PathGlob(PathRule),
+    /// The tools whose names match a glob.
+    ToolGlob(String),
 }
 
 records! {
@@ -135,10 +139,15 @@ impl Rule {
     pub fn tool(name: impl IntoField<String>) -> Self {
         Self::Tool(name.into_field())
     }
+
+    /// Whether it is a tool's name in Claude Code's form `Tool(…)`, which no tool has.
+    pub(super) fn has_specifier(&self) -> bool {
+        matches!(self, Self::Tool(name) | Self::ToolGlob(name) if name.contains('(') && name.ends_with(')'))
+    }
 }
 
 /// Quotes a word unless a shell would take it as it is.
-fn quote(word: &str) -> String {
+pub(super) fn quote(word: &str) -> String {
     let is_plain =
         !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_./:,+@".contains(&b));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
@@ -172,11 +181,11 @@ impl fmt::Display for Rule {
                 rule.session_paths.iter().try_for_each(|path| write!(f, " in {path}"))?;
                 rule.network_targets.iter().try_for_each(|target| write!(f, " reaching {target}"))
             }
-            Self::Path(rule) => {
+            Self::Path(rule) | Self::PathGlob(rule) => {
                 write!(f, "{} {}{}", rule.access, if rule.recursive { "under " } else { "" }, rule.path)
             }
             Self::Host(host) => write!(f, "host {host}"),
-            Self::Tool(name) => write!(f, "tool {name}"),
+            Self::Tool(name) | Self::ToolGlob(name) => write!(f, "tool {name}"),
         }
     }
 }
@@ -194,7 +203,14 @@ impl Field for Need {
 
 impl Field for Rule {
     fn validate(&mut self) -> Result<(), Refusal> {
-        if let Self::Command(rule) = self { rule.validate() } else { Ok(()) }
+        match self {
+            Self::Command(rule) => rule.validate(),
+            // A request stores its rules in a form that the first release must be able to read.
+            Self::PathGlob(_) | Self::ToolGlob(_) => {
+                Err(Refusal::invalid("a suggested rule cannot be a glob"))
+            }
+            _ => Ok(()),
+        }
     }
 
     #[cfg(test)]

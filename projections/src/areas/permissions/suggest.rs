@@ -1,68 +1,48 @@
-//! The narrowest rule that is still worth granting for a command.
+//! The narrowest rules that are still worth granting for a command line.
 
+use std::collections::BTreeSet;
+
+use super::rule::quote;
+use super::shell::programs::{only_looks, telling_prefix};
+use super::shell::{Script, SimpleCommand};
 use super::{CommandNeed, CommandRule, Rule};
 use crate::schema::marks::is_blank;
 
-/// Programs whose second word says what they do, so that `git status` is safe to grant apart from `git push`.
-const HAVE_SUBCOMMANDS: &[&str] = &[
-    "apt",
-    "brew",
-    "bun",
-    "bundle",
-    "cargo",
-    "deno",
-    "docker",
-    "dotnet",
-    "gh",
-    "git",
-    "go",
-    "gradle",
-    "helm",
-    "just",
-    "kubectl",
-    "make",
-    "mvn",
-    "npm",
-    "pip",
-    "pnpm",
-    "poetry",
-    "rustup",
-    "terraform",
-    "uv",
-    "yarn",
-];
-
-/// Subcommands that run whatever follows them, so that a prefix would grant far more than it shows.
-const RUN_ANYTHING: &[&str] = &["api", "config", "dlx", "eval", "exec", "run", "shell", "tool", "x"];
-
 impl CommandRule {
-    /// Rules with this one's directories and hosts that allow the `uncovered` simple commands: a prefix for each
-    /// if all have a telling one, and otherwise the whole text exactly.
-    pub(super) fn suggest(&self, need: &CommandNeed, uncovered: &[&[String]]) -> Vec<Rule> {
-        let mut texts = self.session_paths.iter().chain(&self.network_targets).chain([&need.command]);
-        if texts.any(|text| is_blank(text)) {
-            return Vec::new();
-        }
-        let prefixes: Option<std::collections::BTreeSet<_>> =
-            uncovered.iter().map(|words| prefix(words)).collect();
-        match prefixes.filter(|prefixes| !prefixes.is_empty()) {
-            Some(prefixes) => prefixes
-                .into_iter()
-                .map(|words| Rule::Command(Self { prefix_rule: words.into(), ..self.clone() }))
-                .collect(),
-            None => vec![Rule::Command(Self {
-                prefix_rule: vec![need.command.clone()],
-                exact: true,
-                ..self.clone()
-            })],
-        }
+    /// A rule with this one's directories and hosts for each of the `uncovered` commands, if all can have one.
+    pub(super) fn suggest_each(&self, script: &Script, uncovered: &[&SimpleCommand]) -> Option<Vec<Rule>> {
+        let rule = |command: &&SimpleCommand| {
+            if let Some(prefix_rule) = telling_prefix(&command.words) {
+                return Some(Self { prefix_rule, ..self.clone() });
+            }
+            // Approving `make backup && rm data` is not approving `rm data`.
+            let stands_alone = script.commands().len() == 1 || only_looks(&command.words[0].text);
+            let text = command.exact_text().filter(|_| stands_alone)?;
+            Some(Self { prefix_rule: vec![text], exact: true, ..self.clone() })
+        };
+        let rules: BTreeSet<_> = uncovered.iter().map(rule).collect::<Option<_>>()?;
+        Some(rules.into_iter().map(Rule::Command).collect()).filter(|_| self.can_be_granted())
+    }
+
+    /// The rule with this one's directories and hosts that allows exactly this line.
+    pub(super) fn suggest_whole(&self, need: &CommandNeed) -> Vec<Rule> {
+        let rule = Self { prefix_rule: vec![need.command.clone()], exact: true, ..self.clone() };
+        Vec::from_iter((self.can_be_granted() && !is_blank(&need.command)).then_some(Rule::Command(rule)))
+    }
+
+    fn can_be_granted(&self) -> bool {
+        !self.session_paths.iter().chain(&self.network_targets).any(|text| is_blank(text))
     }
 }
 
-fn prefix(words: &[String]) -> Option<&[String]> {
-    let prefix @ [program, action] = words.first_chunk()?;
-    let is_word = action.starts_with(|c: char| c.is_ascii_alphabetic())
-        && action.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
-    (is_word && HAVE_SUBCOMMANDS.contains(&program.as_str()) && !RUN_ANYTHING.contains(&action.as_str()))
-        .then_some(prefix)
+impl SimpleCommand {
+    /// The text of the exact rule that covers this command inside a longer line.
+    ///
+    /// There is none if the line changes what the command would do: by another directory, or by giving it input.
+    pub(super) fn exact_text(&self) -> Option<String> {
+        let is_filter = only_looks(&self.words[0].text);
+        let is_as_alone = if self.has_input() { is_filter } else { self.directories.is_the_start() };
+        let is_plain = self.words.iter().all(|word| word.is_literal()) && !is_blank(&self.words[0].text);
+        (is_as_alone && is_plain).then(|| self.words().map(quote).collect::<Vec<_>>().join(" "))
+    }
 }

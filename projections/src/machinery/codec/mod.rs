@@ -45,14 +45,18 @@ pub fn encode(event: &Event, out: &mut Vec<u8>) -> RecordHeader {
     let envelope = (&event.turn_id, &event.scope, &event.actor, event.inherited, &event.batch_key);
     // Neither fails: events hold only types that bincode encodes, and a `Vec` takes every write.
     let written = write(&envelope, out).and_then(|()| event.payload.encode(out));
-    debug_assert_eq!(written, Ok(()));
+    debug_assert!(written.is_ok(), "{written:?}");
     match &event.payload {
         Payload::Unknown(unknown) => {
             RecordHeader { kind: unknown.kind, version: unknown.version, ignorable: unknown.ignorable }
         }
         known => {
             let kind = known.kind();
-            RecordHeader { kind: kind.number(), version: kind.version(), ignorable: kind.is_ignorable() }
+            RecordHeader {
+                kind: kind.number(),
+                version: written.unwrap_or(kind.version()),
+                ignorable: kind.is_ignorable(),
+            }
         }
     }
 }

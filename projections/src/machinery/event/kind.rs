@@ -96,10 +96,16 @@ impl FromStr for Kind {
     }
 }
 
+/// An earlier version of a payload. The earliest that can hold a payload is written, so that older releases read it.
+pub(crate) trait Earlier<Payload>: Sized {
+    /// The same payload in this version, if it needs nothing newer.
+    fn of(payload: &Payload) -> Option<Self>;
+}
+
 /// Expands rows of `number name area::Payload Class;` into `Kind`, `Payload` and their dispatch.
 ///
 /// A payload that has changed ends its row with its version and the types that the earlier ones were
-/// stored as, each of which converts into it: `… Class, version 3 after 1 OldV1, 2 OldV2;`.
+/// stored as, each of which converts into it and is [`Earlier`]: `… Class, version 3 after 1 OldV1, 2 OldV2;`.
 macro_rules! kinds {
     ($(
         $number:literal $name:ident $area:ident::$type:ident $class:ident
@@ -249,12 +255,18 @@ macro_rules! kinds {
                 }
             }
 
-            pub(crate) fn encode(&self, out: &mut Vec<u8>) -> Result<(), $crate::codec::CodecError> {
+            /// Gives the version that it wrote.
+            pub(crate) fn encode(&self, out: &mut Vec<u8>) -> Result<u8, $crate::codec::CodecError> {
                 match self {
-                    $(Self::$type(payload) => $crate::codec::write(&**payload, out),)+
+                    $(Self::$type(payload) => {
+                        $($(if let Some(old) = <$old as $crate::event::kind::Earlier<_>>::of(&**payload) {
+                            return $crate::codec::write(&old, out).map(|()| $old_version);
+                        })+)?
+                        $crate::codec::write(&**payload, out).map(|()| Kind::$type.version())
+                    })+
                     Self::Unknown(payload) => {
                         out.extend(&payload.bytes.0);
-                        Ok(())
+                        Ok(payload.version)
                     }
                 }
             }

@@ -1,7 +1,7 @@
 //! Drafts, and the events that they become.
 
 mod json;
-mod kind;
+pub(crate) mod kind;
 mod table;
 #[cfg(test)]
 mod upcast_tests;

@@ -72,7 +72,8 @@ kinds! {
      99 terminal_command_recorded            executions::TerminalCommandRecorded        Attributed;
 
     110 session_permission_mode_updated      permissions::SessionPermissionModeUpdated  Session;
-    111 grant_added                          permissions::GrantAdded                    Attributed;
+    111 grant_added                          permissions::GrantAdded                    Attributed,
+        version 2 after 1 permissions::GrantAddedV1;
     112 grant_revoked                        permissions::GrantRevoked                  Attributed;
     113 call_authorized                      permissions::CallAuthorized                Turn;
     114 permission_requested                 permissions::PermissionRequested           Request;

@@ -45,6 +45,12 @@ mod next_release {
             }
         }
 
+        impl crate::event::kind::Earlier<Noted> for NotedV1 {
+            fn of(new: &Noted) -> Option<Self> {
+                (new.priority == 0).then(|| Self::new(&new.text))
+            }
+        }
+
         impl crate::rules::Rules for Noted {}
     }
 
@@ -69,4 +75,12 @@ fn old_and_new_records_both_read_as_the_new_payload() {
             Ok(Some(expected.clone()))
         );
     }
+}
+
+#[test]
+fn a_payload_that_needs_nothing_new_is_written_in_the_old_version() {
+    let (mut old, mut new) = (Vec::new(), Vec::new());
+    this_release::Payload::from(this_release::notes::Noted::new("Hi")).encode(&mut old).unwrap();
+    let version = next_release::Payload::from(next_release::notes::Noted::new(0, "Hi")).encode(&mut new);
+    assert_eq!((version, new), (Ok(1), old));
 }

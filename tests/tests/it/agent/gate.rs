@@ -237,3 +237,26 @@ fn a_symlink_does_not_lead_out_of_the_root_unnoticed() {
     let home = std::env::home_dir().unwrap();
     assert_eq!(resolve_path("~/x", &top).unwrap(), resolve_path("x", home).unwrap());
 }
+
+#[test]
+#[cfg(unix)]
+fn a_write_into_the_store_needs_a_person_every_time_even_through_a_link() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let root = sessionlog::agent::resolve_path(&folder, "/").unwrap();
+    let mut session = Store::open(format!("{root}/.agent"))?.open_or_create("s", &root)?;
+    std::os::unix::fs::symlink(".agent/sessions", folder.path().join("link")).unwrap();
+    session.append(by_user(SessionPermissionModeUpdated::new(PermissionMode::FullAccess)))?;
+    session.user_message("Go")?;
+
+    let write = Need::path(format!("{root}/.agent/sessions/s/x"), Access::Write);
+    for (id, need) in [("c1", write.clone()), ("c2", write), ("c3", Need::command("echo > link/s/x"))] {
+        session.record_reply(AssistantReply::new(id, [Block::of_call(id, "bash", "{}")]))?;
+        let call = session.next_call()?.unwrap();
+        let Authorization::Ask(request) = session.authorize(&call, [need.clone()])? else { panic!("{need}") };
+        session.resolve(&request, Choice::Always, Actor::user())?;
+        let Authorization::Allow(permit) = session.authorize(&call, [need])? else { panic!("not approved") };
+        let running = session.start(permit)?;
+        session.finish(running, Output::success("ok"))?;
+    }
+    Ok(())
+}

@@ -65,8 +65,9 @@ fn is_within(approved: &Need, other: &Need) -> bool {
         (Need::Host(a), Need::Host(b)) => name(a) == name(b) && (!a.contains(":8443") || b.contains(":8443")),
         (Need::Command(a), Need::Command(b)) => {
             let same_action = |words: &Vec<String>| {
-                parse_command(&a.command)
-                    .is_ok_and(|it| it.iter().any(|it| it.len() > 1 && words.starts_with(&it[..2])))
+                parse_command(&a.command).is_ok_and(|it| {
+                    it.iter().any(|it| it == words || it.len() > 1 && words.starts_with(&it[..2]))
+                })
             };
             let same_text = a.command.trim_matches([' ', '\n']) == b.command.trim_matches([' ', '\n']);
             (same_text || parse_command(&b.command).is_ok_and(|commands| commands.iter().all(same_action)))
@@ -118,7 +119,7 @@ proptest! {
         at_every_cut(session.events(), |state: &SessionState, event| {
             let now = &state.permissions;
             let gained = now.grants.iter().any(|it| it.effect == Effect::Allow && before.grants.get(&it.grant_id).is_none());
-            let lifted = before.grants.iter().any(|it| it.effect == Effect::Deny && now.grants.get(&it.grant_id).is_none());
+            let lifted = before.grants.iter().any(|it| it.effect != Effect::Allow && now.grants.get(&it.grant_id).is_none());
             if gained || lifted || now.mode != before.mode {
                 assert!(event.actor.as_ref().is_some_and(|actor| actor.kind != ActorKind::Agent), "{event:?}");
             }

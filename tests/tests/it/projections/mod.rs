@@ -7,6 +7,7 @@ mod invariants;
 mod laws;
 mod queries;
 mod replies;
+mod rules;
 mod usage;
 
 pub use context::png;
