@@ -26,6 +26,7 @@ pub mod diff;
 mod error;
 pub mod export;
 pub mod files;
+pub mod hooks;
 pub mod import;
 mod lines;
 mod loose;
@@ -41,6 +42,11 @@ pub mod tables;
 // Only for the command, which pins this crate's exact version. Wording may change in any release.
 #[doc(hidden)]
 pub mod view;
+
+/// The example in the manual is a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/policies.md")]
+struct Manual;
 
 pub use self::error::{Error, Result};
 pub use self::observer::{Observer, Progress};

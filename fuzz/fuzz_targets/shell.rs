@@ -14,9 +14,11 @@ fn verdict(rules: impl IntoIterator<Item = GrantAdded>, need: &Need) -> Verdict 
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let need = Need::command(text);
-    let suggested = SessionState::default().check(&need).suggested_rules;
+    let check = SessionState::default().check(&need);
+    let (is_guarded, suggested) = (check.is_restriction(), check.suggested_rules);
     assert!(
         text.trim().is_empty()
+            || is_guarded
             || verdict(suggested.into_iter().map(GrantAdded::allow), &need) == Verdict::Allow
     );
     assert_ne!(verdict([GrantAdded::deny(Rule::command(["rm", "-rf"]))], &need), Verdict::Allow);

@@ -1,6 +1,6 @@
 // What goes over the wire, by the types of the vendors' own SDKs. `tests/src/sdk_types.rs` checks JSON against these.
 
-import type { SyncHookJSONOutput, HookInput } from "@anthropic-ai/claude-agent-sdk";
+import type { HookInput, Settings, SyncHookJSONOutput } from "@anthropic-ai/claude-agent-sdk";
 import type Anthropic from "@anthropic-ai/sdk";
 import type { Content, Tool } from "@google/genai";
 import type { ChatCompletionCreateParamsNonStreaming as GroqParams } from "groq-sdk/resources/chat/completions";
@@ -20,3 +20,4 @@ export type GeminiRequest = AsJson<{ contents: Content[]; systemInstruction?: Co
 
 export type ClaudeCodeHookInput = HookInput;
 export type ClaudeCodeHookOutput = SyncHookJSONOutput;
+export type ClaudeCodeSettings = Settings;

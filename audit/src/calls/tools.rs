@@ -87,6 +87,8 @@ impl Input<'_> {
         match tool {
             Tool::Patch => Some(first_of([&self.input, &self.patch, &self.patch_text]))
                 .filter(|it| !it.is_empty())
+                // Codex gives it to a hook as the `command`.
+                .or(self.command.0.last().map(|patch| &**patch))
                 .or(Some(whole)),
             Tool::Shell => patch_in(&self.command.0).or_else(|| patch_in(std::slice::from_ref(&self.cmd))),
             _ => None,

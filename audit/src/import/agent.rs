@@ -155,7 +155,7 @@ pub(super) enum Growth {
 }
 
 /// The folder that a variable names, or else one in the user's home.
-pub(super) fn folder(variable: &str, in_home: &str) -> Option<PathBuf> {
+pub(crate) fn folder(variable: &str, in_home: &str) -> Option<PathBuf> {
     let chosen = std::env::var_os(variable).filter(|path| !path.is_empty());
     chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(in_home)))
 }

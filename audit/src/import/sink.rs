@@ -82,6 +82,11 @@ impl Sink {
                 sink.header.repository = name;
             }
             sink.writer = Some(Writer::start(job.store.create(&target.id, sink.first_batch(job))?)?);
+        } else if target.is_placeholder && input.continues_after(0)? {
+            // A hook made the session, and knew less about it than the transcript does.
+            let [configuration, description, _] = sink.first_batch(job);
+            sink.batch.add(configuration);
+            sink.batch.add(description);
         } else if target.lacks_workspace && !sink.header.workspace.is_empty() {
             sink.batch.add(sink.configuration());
         }

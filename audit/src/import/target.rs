@@ -22,6 +22,8 @@ pub(super) struct Target {
     /// 0 if it does not exist yet.
     pub(super) next_sequence: Seq,
     pub(super) lacks_workspace: bool,
+    /// Whether it exists, but nothing has been read into it yet.
+    pub(super) is_placeholder: bool,
     pub(super) last_turn: Option<TurnId>,
     /// The sessions that earlier versions of the file went into.
     pub(super) earlier: Vec<SessionId>,
@@ -48,6 +50,7 @@ impl Target {
             offset: 0,
             next_sequence: Seq(0),
             lacks_workspace: false,
+            is_placeholder: false,
             last_turn: None,
             earlier: Vec::new(),
             replaces: None,
@@ -120,6 +123,7 @@ fn look_up(job: &mut Job<'_>, id: &SessionId, header: &Header, input: &Input) ->
         offset,
         next_sequence: state.next_sequence(),
         lacks_workspace: state.settings.workspace_root.is_empty(),
+        is_placeholder: progress.offset == 0 && state.turns.last().is_none(),
         last_turn: state.turns.last().map(|turn| turn.turn_id.clone()),
         ..Target::free(id.clone())
     }))

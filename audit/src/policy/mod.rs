@@ -1,88 +1,91 @@
-//! A file of rules, tried against past calls by the same gate that guards live ones.
+//! A file of rules, for a live session, for another agent's hook, or to try against past calls. All three go
+//! through the same gate.
+//!
+//! ```
+//! use sessionlog::permissions::Verdict;
+//! use sessionlog_audit::policy::{self, Policy};
+//!
+//! let mut session = sessionlog::Store::in_memory().open_or_create("s", "/w")?;
+//! Policy::parse("deny.commands = ['git push']")?.apply_to(&mut session)?;
+//!
+//! // In a loop, pass these to `session.authorize(&call, needs)`.
+//! let needs = policy::needs("Bash", r#"{"command": "git push origin 2>&1"}"#, "/w");
+//! assert_eq!(session.state().check(&needs[0]).verdict, Verdict::Deny);
+//! # Ok::<(), sessionlog_audit::Error>(())
+//! ```
 
+mod claude;
+mod codex;
+mod entry;
+mod gate;
+mod own;
 pub(crate) mod savings;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use serde::Deserialize;
 use sessionlog::agent::resolve_path;
 use sessionlog::permissions::{
-    Access, Check, GrantAdded, Need, PermissionMode, Rule, Verdict, parse_command,
+    Check, GrantRevoked, Machine, Need, PermissionMode, SessionPermissionModeUpdated,
 };
-use sessionlog::session::SessionConfigured;
-use sessionlog::{Actor, Draft, SessionState, Store};
+use sessionlog::{Actor, Draft, Session, SessionState};
 
-pub use self::savings::Saving;
-use crate::calls::Call;
-use crate::calls::tools::absolute;
+use self::entry::{Entry, Site};
+pub(crate) use self::gate::Gate;
+pub use self::savings::{Exported, Saving, Syntax, export, suggest};
+use crate::calls::tools;
 use crate::{Error, Result};
 
-/// A mode, with rules that allow and deny.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+/// How the ids of a policy's rules start, once they are a session's.
+const ID_PREFIX: &str = "policy-";
+
+/// A mode, with rules that allow, ask and deny. The default has no rules.
+#[derive(Debug, Clone, Default)]
 pub struct Policy {
-    #[serde(default)]
-    mode: PermissionMode,
-    #[serde(default)]
-    allow: Rules,
-    #[serde(default)]
-    deny: Rules,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Rules {
-    commands: Vec<String>,
-    read: Vec<String>,
-    write: Vec<String>,
-    hosts: Vec<String>,
-    tools: Vec<String>,
-}
-
-impl Rules {
-    fn in_workspace(&self, workspace: &str) -> Result<Vec<Rule>> {
-        let mut rules = self.commands.iter().map(|text| command_rule(text)).collect::<Result<Vec<_>>>()?;
-        for (paths, access) in [(&self.read, Access::Read), (&self.write, Access::Write)] {
-            for path in paths {
-                if path.starts_with('~') || path.contains('*') || path.trim().is_empty() {
-                    let advice =
-                        "name a file or a folder, by its full path or from the workspace, without ~ or *";
-                    return Err(Error::InvalidPolicy(format!("the path {path:?}: {advice}")));
-                }
-                let path = absolute(path, workspace);
-                // Without a workspace, a relative path is no place at all.
-                rules.extend(
-                    sessionlog::permissions::absolute_path(&path, "")
-                        .is_some()
-                        .then(|| Rule::tree(path, access)),
-                );
-            }
-        }
-        rules.extend(self.hosts.iter().map(Rule::host).chain(self.tools.iter().map(Rule::tool)));
-        Ok(rules)
-    }
-}
-
-fn command_rule(text: &str) -> Result<Rule> {
-    let fault = match parse_command(text) {
-        Ok(mut commands) if commands.len() == 1 => return Ok(Rule::command(commands.remove(0))),
-        Ok(_) => "several commands".into(),
-        Err(syntax) => syntax.to_string(),
-    };
-    Err(Error::InvalidPolicy(format!(
-        "the command {text:?} has {fault}: give only the words that it starts with"
-    )))
+    mode: Option<PermissionMode>,
+    /// Folders that count as part of the workspace.
+    more_roots: Vec<String>,
+    entries: Vec<Entry>,
+    notes: Vec<String>,
 }
 
 impl Policy {
-    /// Reads a policy's TOML file.
+    /// Reads a policy. A `.json` file is Claude Code's settings, a `.rules` file or a folder of them is Codex's
+    /// rules, and anything else is our TOML.
     ///
     /// # Errors
     ///
-    /// If the file cannot be read, or as for [`parse`](Self::parse).
+    /// If it cannot be read, or as for [`parse`](Self::parse). See also [`notes`](Self::notes).
     pub fn read(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return Self::read_folder(path);
+        }
         let text = std::fs::read_to_string(path).map_err(|error| Error::reading(path, error))?;
-        Self::parse(&text).map_err(|error| error.in_file(path))
+        let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
+        let policy = match path.extension().and_then(|extension| extension.to_str()) {
+            Some("json") => claude::parse(text, std::path::absolute(path)?.parent()),
+            Some("rules") => codex::parse(text),
+            _ => own::parse(text),
+        };
+        policy.map_err(|error| error.in_file(path))
+    }
+
+    fn read_folder(folder: &Path) -> Result<Self> {
+        let mut files = BTreeSet::new();
+        for entry in std::fs::read_dir(folder).map_err(|error| Error::reading(folder, error))? {
+            files.insert(entry?.path());
+        }
+        files.retain(|file| file.extension().is_some_and(|it| it == "rules") && !file.is_dir());
+        if files.is_empty() {
+            return Err(Error::InvalidPolicy("the folder has no .rules file".into()).in_file(folder));
+        }
+        let mut all = Self::default();
+        for file in files {
+            let Self { entries, notes, .. } = Self::read(&file)?;
+            all.entries.extend(entries);
+            all.notes.extend(notes);
+        }
+        Ok(all)
     }
 
     /// Reads a policy from TOML.
@@ -91,58 +94,84 @@ impl Policy {
     ///
     /// If it has a key that is not known, or a rule that could match nothing.
     pub fn parse(text: &str) -> Result<Self> {
-        let policy: Self = toml::from_str(text).map_err(|error| Error::InvalidPolicy(error.to_string()))?;
-        policy.gate("/")?;
-        Ok(policy)
+        own::parse(text)
     }
 
-    /// The policy as it would hold for a session in this workspace.
-    pub(crate) fn gate(&self, workspace: &str) -> Result<Gate> {
-        let allowed = self.allow.in_workspace(workspace)?.into_iter().map(GrantAdded::allow);
-        let denied = self.deny.in_workspace(workspace)?.into_iter().map(GrantAdded::deny);
-        let configured = SessionConfigured::new(workspace).permission_mode(self.mode);
-        let mut session = Store::in_memory().create("policy", [configured])?;
-        for grant in allowed.chain(denied) {
-            session.append(Draft::new(grant).actor(Actor::user()))?;
-        }
-        Ok(Gate(session.state().clone()))
+    /// A sentence for each rule of another agent's file that does not carry over. Show these to the user.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Makes these the session's rules, in one batch. Call it whenever you open the session: rules that an earlier
+    /// version of the policy added are revoked, and those that people granted stay. The mode is set if the policy
+    /// names one.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Session::append_batch`].
+    pub fn apply_to(&self, session: &mut Session) -> Result<()> {
+        let state = session.state();
+        let grants = self.grants(&Site::live(&state.settings.workspace_root, ""))?;
+        let ids: BTreeSet<_> = grants.iter().filter_map(|(grant, _)| grant.grant_id.as_ref()).collect();
+
+        let stored = state.permissions.grants.iter().map(|grant| &grant.grant_id);
+        let outdated = stored.filter(|id| id.as_str().starts_with(ID_PREFIX) && !ids.contains(id));
+        let mut drafts: Vec<_> = outdated.map(|id| Draft::new(GrantRevoked::new(id))).collect();
+        let mode = self.mode.filter(|mode| *mode != state.permissions.mode);
+        drafts.extend(mode.map(|mode| Draft::new(SessionPermissionModeUpdated::new(mode))));
+        drafts.extend(grants.into_iter().map(|(grant, _)| Draft::new(grant)));
+        session.append_batch(Vec::from_iter(drafts.into_iter().map(|draft| draft.actor(Actor::system()))))?;
+        Ok(())
+    }
+
+    /// Adds a rule, after checking that the gate will take it.
+    fn add(&mut self, entry: Entry) -> Result<()> {
+        entry.grants(&Site::recorded("/")).map_err(|error| error.at(&entry.source))?;
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    fn leave_out(&mut self, rule: &str, why: &str) {
+        self.notes.push(format!("{rule} does not carry over: {why}"));
     }
 }
 
-pub(crate) struct Gate(SessionState);
+/// What a call of a well-known tool needs, going by its name and its JSON input, for a call that will run on this
+/// machine. It knows the shell, file and web tools of the agents that can be imported. Any other tool needs itself.
+///
+/// A path that leads through a link is needed both as it is spelt and as it is resolved.
+pub fn needs(tool: &str, input: &str, workspace: &str) -> Vec<Need> {
+    with_links_followed(tools::needs(tool, input, workspace, ""))
+}
 
-impl Gate {
-    pub(crate) fn check(&self, need: &Need) -> Check {
-        let mut check = self.0.check(need);
-        // The rules have ids only in the stand-in session, where nobody could look them up.
-        for id in check.basis_id.split(',').filter(|id| self.0.permissions.grants.get(*id).is_some()) {
-            check.reason = check.reason.replace(&format!("{id} "), "the policy ");
+pub(crate) fn with_links_followed(needs: Vec<Need>) -> Vec<Need> {
+    let mut all = Vec::new();
+    for need in needs {
+        let Need::Path(spelt) = &need else {
+            all.push(need);
+            continue;
+        };
+        let is_at_home = Path::new(&spelt.path).starts_with("~");
+        let is_here = is_at_home || Path::new(&spelt.path).is_absolute();
+        let target = resolve_path(&spelt.path, "/").ok().filter(|target| is_here && *target != spelt.path);
+        let target = target.map(|target| Need::path(target, spelt.access));
+        if !(is_at_home && target.is_some()) {
+            all.push(need);
         }
-        check
+        all.extend(target);
     }
-
-    /// The strictest verdict over the call's needs. A rule that denies its tool always counts.
-    pub(crate) fn judge(&self, call: &Call) -> Check {
-        let tool = self.check(&Need::tool(&call.tool));
-        let strictest =
-            call.needs.iter().rev().map(|need| self.check(need)).max_by_key(|check| check.verdict);
-        let mut check = strictest.filter(|_| tool.verdict != Verdict::Deny).unwrap_or(tool);
-        if call.opaque && check.verdict == Verdict::Allow {
-            check.verdict = Verdict::Ask;
-            check.reason = "the recording does not show all that it did, so no rule can vouch for it".into();
-        }
-        check
-    }
+    all
 }
 
 /// Whether a session's own rules would allow a need. A path is judged as given and as this machine resolves it.
 ///
 /// The session may be from another machine, so this one's disk can only make a verdict stricter.
-pub fn check(state: &SessionState, need: &Need) -> Check {
-    let as_given = state.check(need);
+pub fn check(state: &SessionState, machine: &Machine, need: &Need) -> Check {
+    let gate = state.gate(machine);
+    let as_given = gate.check(need);
     let Need::Path(need) = need else { return as_given };
     let Ok(target) = resolve_path(&need.path, &state.settings.workspace_root) else { return as_given };
-    let mut resolved = state.check(&Need::path(&target, need.access));
+    let mut resolved = gate.check(&Need::path(&target, need.access));
     resolved.reason = format!("it leads to {target}: {}", resolved.reason);
     if resolved.verdict > as_given.verdict { resolved } else { as_given }
 }

@@ -120,6 +120,11 @@ pub(super) fn permission(event: &Event, tools: &Names<CallId>) -> Option<Row> {
                 .text(super::verdict_reason(it))
                 .failed(it.verdict == Verdict::Deny)
         }
+        Payload::HookVerdictRecorded(it) => row("Hook")
+            .note(it.verdict.map_or("left to the agent", |verdict| verdict.as_str()))
+            .note(join([it.tool_name.as_str(), it.call_id.as_ref().map_or("", |id| id.as_str())], " "))
+            .text(&it.reason)
+            .failed(it.verdict == Some(Verdict::Deny)),
         Payload::PermissionRequested(it) => row("Asked").note(&it.request_id).text(it.subject().to_string()),
         Payload::ExecutionApprovalRequested(it) => {
             row("Asked").note(&it.request_id).text(it.subject().to_string())

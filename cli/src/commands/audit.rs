@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use sessionlog::permissions::Verdict;
 use sessionlog_audit::audit::{Entry, Query, Report, Totals};
 use sessionlog_audit::calls::Approval;
-use sessionlog_audit::policy::{Policy, Saving};
+use sessionlog_audit::policy::Saving;
 use sessionlog_audit::risks::Risks;
 
 use super::filters::{Narrow, RisksFile};
@@ -31,7 +31,7 @@ A policy:
 pub(super) struct Audit {
     /// One session [default: all of them]
     session: Option<String>,
-    /// A TOML file of allow and deny rules
+    /// A TOML file of rules, Claude Code's settings.json, or Codex's .rules
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Print only the newest N calls of each list; 0 for all. JSON always has all
@@ -55,7 +55,7 @@ impl Audit {
             app.out.line(Risks::BUNDLED.trim_end())?;
             return Ok(Status::Success);
         }
-        let policy = self.policy.as_deref().map(Policy::read).transpose()?;
+        let policy = self.policy.as_deref().map(super::policy::read).transpose()?;
         let scope = self.narrow.scope(app, self.session.as_deref())?;
         let query = Query::new().policy(policy).risks(self.risks.read()?).only_risky(self.risky);
         let (report, status) = Watcher::over_sessions(|watcher| query.run(&scope, watcher))?;

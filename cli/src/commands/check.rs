@@ -18,7 +18,7 @@ use crate::view::join;
 pub(super) struct Check {
     /// The session
     session: String,
-    /// A command line. Only its text is judged, not the paths in its arguments
+    /// A command line, with the files that it redirects
     #[arg(long, group = "need", value_name = "TEXT", allow_hyphen_values = true)]
     command: Option<String>,
     /// An absolute path. If it leads through a link on this machine, its target must be allowed too
@@ -43,7 +43,8 @@ impl Check {
         let path = self.path.zip(self.access).map(|(path, access)| Need::path(path, access));
         let need = path.or(self.command.map(Need::command)).or(self.host.map(Need::host));
         let need = need.unwrap_or_else(|| Need::tool(self.tool.unwrap_or_default()));
-        let check = policy::check(&state_at(&app.open(&self.session)?, self.at)?, &need);
+        let state = state_at(&app.open(&self.session)?, self.at)?;
+        let check = policy::check(&state, &app.reading()?.machine(&state.settings.workspace_root), &need);
         if app.json {
             app.out.json(&check)?;
         } else {

@@ -10,9 +10,11 @@ mod export;
 mod files;
 mod filters;
 mod fork;
+mod hook;
 mod import;
 mod log;
 mod ls;
+mod policy;
 mod purge;
 mod repair;
 mod rm;
@@ -69,6 +71,8 @@ enum Command {
     Files(files::Files),
     Why(why::Why),
     Check(check::Check),
+    Policy(policy::Policy),
+    Hook(hook::Hook),
     Context(context::Context),
     Diff(diff::Diff),
     Export(export::Export),
@@ -100,6 +104,7 @@ impl Command {
             | Self::Repair(_)
             | Self::Rm(_)
             | Self::Purge(_)
+            | Self::Hook(_)
             | Self::Verify(_)
             | Self::Check(_) => true,
             #[cfg(feature = "remote")]
@@ -144,6 +149,8 @@ impl Cli {
             Command::Tables(command) => command.run(app),
             Command::Why(command) => command.run(app),
             Command::Check(command) => command.run(app),
+            Command::Policy(command) => command.run(app),
+            Command::Hook(command) => command.run(app),
             Command::Context(command) => command.run(app),
             Command::Diff(command) => command.run(app),
             Command::Export(command) => command.run(app),

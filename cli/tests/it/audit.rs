@@ -90,7 +90,10 @@ fn a_policy_is_tried_against_the_tools_of_each_agent() {
     };
     assert_eq!(with("allow"), json!(["cargo test cart", "/work/shop/src/cart.rs"]));
     assert_eq!(with("deny"), json!(["git push --force", "/work/blog/feed.xml"]));
-    assert_eq!(report["suggested_rules"][0], json!({"key": "tools", "value": "TodoWrite", "prompts": 2}));
+    assert_eq!(
+        report["suggested_rules"][0],
+        json!({"key": "commands", "value": "ls", "prompts": 1, "arbitrary_code": false})
+    );
 }
 
 #[test]
@@ -104,7 +107,10 @@ fn adding_the_suggested_rules_saves_the_promised_prompts() {
         (asked as u64, report["suggested_rules"].clone())
     };
     let (asked, rules) = audit("");
-    assert_eq!(rules[0], json!({"key": "commands", "value": "cargo build", "prompts": 2}));
+    assert_eq!(
+        rules[0],
+        json!({"key": "commands", "value": "cargo build", "prompts": 2, "arbitrary_code": false})
+    );
     for rule in rules.as_array().unwrap() {
         let policy = format!("allow.{} = [{}]", rule["key"].as_str().unwrap(), rule["value"]);
         assert_eq!(audit(&policy).0, asked - rule["prompts"].as_u64().unwrap(), "{policy}");
@@ -117,8 +123,10 @@ fn a_faulty_policy_is_refused_with_its_cause() {
     let cases = [
         ("[alow]", "alow"),
         ("mode = 'yolo'", "yolo"),
-        ("allow.commands = ['git *']", "glob"),
-        ("deny.read = ['~/.ssh']", "~/.ssh"),
+        ("allow.commands = ['git * main']", "glob"),
+        ("deny.commands = ['Bash(rm:*)']", "Claude Code's form"),
+        ("deny.commands = ['']", "no command"),
+        ("deny.read = ['$HOME/.ssh']", "without variables"),
         ("allow.hosts = ['a.test/path']", "a.test/path"),
     ];
     for (policy, cause) in cases {

@@ -96,3 +96,17 @@ fn every_recording_survives_an_atif_round_trip() {
     let (scratch, ids) = import("");
     ids.iter().for_each(|id| assert_round_trip(&scratch, id));
 }
+
+#[test]
+#[ignore = "needs the recordings"]
+fn the_gate_can_judge_nearly_every_recorded_command() {
+    let (scratch, _) = import("");
+    scratch.write("policy.toml", "mode = 'full_access'\ndeny.commands = ['nothing-runs-this']");
+    let report = scratch.json(&["audit", "--policy", "policy.toml"]);
+    let shells = ["Bash", "bash_command", "exec_command", "shell", "shell_command", "terminal"];
+    let commands =
+        report["calls"].as_array().unwrap().iter().filter(|call| shells.iter().any(|it| call["tool"] == *it));
+    let (judged, others): (Vec<_>, Vec<_>) = commands.partition(|call| call["verdict"] == "allow");
+    println!("{} of {}", judged.len(), judged.len() + others.len());
+    assert!(judged.len() > 500 && others.len() * 19 <= judged.len(), "{others:#?}");
+}

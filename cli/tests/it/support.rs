@@ -121,7 +121,7 @@ impl Scratch {
             .unwrap()
     }
 
-    fn run_with_input(&self, args: &[&str], input: &[u8]) -> Ran {
+    pub fn run_with_input(&self, args: &[&str], input: &[u8]) -> Ran {
         let mut child = self.spawn(args);
         let mut stdin = child.stdin.take().unwrap();
         let output = std::thread::scope(|scope| {

@@ -27,6 +27,7 @@ pub fn play_role() -> Result<Option<ExitCode>> {
     let Ok(role) = env::var(ROLE) else { return Ok(None) };
     let resume = || Result::Ok(Store::open(env::var(STORE)?)?.open_session("s")?);
     let status = match role.as_str() {
+        "bare command" => return Ok(Some(sessionlog_cli::main())),
         "command" => sessionlog_cli::main(),
         "resume" => resume().map(|_| ExitCode::SUCCESS)?,
         _ => {
@@ -79,4 +80,17 @@ pub fn resume(store: &Path) -> Result<Footprint> {
 /// Runs the `sessionlog` command.
 pub fn command(store: &Path, arguments: &[&str]) -> Result<Footprint> {
     run("command", store, arguments)
+}
+
+/// How long the `sessionlog` command takes with a file as its input.
+pub fn time_command(store: &Path, arguments: &[&str], input: &Path) -> Result<Duration> {
+    let mut command = Command::new(env::current_exe()?);
+    command.env(ROLE, "bare command").env(STORE, store).args(arguments);
+    command.stdin(fs::File::open(input)?).stdout(Stdio::null());
+    let start = Instant::now();
+    if command.status()?.success() {
+        Ok(start.elapsed())
+    } else {
+        Err(format!("{arguments:?} failed").into())
+    }
 }

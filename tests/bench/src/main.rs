@@ -9,6 +9,7 @@
 mod appends;
 mod child;
 mod growth;
+mod hook;
 mod large;
 mod measure;
 mod peers;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 type Case = fn() -> Result;
 
-const CASES: [(&str, Case); 9] = [
+const CASES: [(&str, Case); 10] = [
     ("synced", appends::synced),
     ("writers", appends::sixteen_writers),
     ("written", appends::written),
@@ -29,6 +30,7 @@ const CASES: [(&str, Case); 9] = [
     ("listing", large::listing),
     ("import", large::import),
     ("growth", growth::appends_and_replay),
+    ("hook", hook::call),
     ("log", growth::memory_of_log),
 ];
 

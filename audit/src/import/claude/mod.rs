@@ -111,7 +111,7 @@ fn short(id: &str) -> &str {
 }
 
 /// A sub-agent's records carry its parent's `sessionId`, so it takes both ids to name it.
-fn subagent_id(source_session_id: &str, agent_id: &str) -> SessionId {
+pub(super) fn subagent_id(source_session_id: &str, agent_id: &str) -> SessionId {
     session_id(&format!("agent-{agent_id}.{}", short(source_session_id)))
 }
 

@@ -21,6 +21,16 @@ choices! {
     }
 }
 
+impl From<Verdict> for Approval {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Allow => Self::Allow,
+            Verdict::Ask => Self::Ask,
+            Verdict::Deny => Self::Deny,
+        }
+    }
+}
+
 /// The two events that start a call. A tool and the process that it launches are one run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Starter {
@@ -48,11 +58,7 @@ impl Verdicts {
 
     pub(super) fn decide(&mut self, verdict: Verdict) {
         self.used_by.clear();
-        self.standing = match verdict {
-            Verdict::Allow => Approval::Allow,
-            Verdict::Ask => Approval::Ask,
-            Verdict::Deny => Approval::Deny,
-        };
+        self.standing = verdict.into();
     }
 
     /// A recording may tell of a verdict only after the call that it was for.

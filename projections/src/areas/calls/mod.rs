@@ -6,6 +6,7 @@
 mod approval;
 mod events;
 mod finished;
+mod hooks;
 mod life;
 mod open;
 mod record;
@@ -19,6 +20,7 @@ mod turn_view;
 pub use approval::Approval;
 pub use events::*;
 pub(crate) use finished::{Finished, RecentReplies};
+pub use hooks::*;
 pub(crate) use life::{Change, Life, Stopped};
 pub(crate) use open::Allowance;
 pub use open::{CallPhase, OpenCall};

@@ -74,6 +74,8 @@ pub struct CallRecord {
     pub(super) verdicts: Verdicts,
     /// Whether its allow is one that this session's own rules and answers give, so that they can take it back.
     pub(super) rests_on_rules: bool,
+    /// What a hook last answered. It stands apart, because it may come before the call is declared.
+    pub(super) hook_verdict: Option<Verdict>,
 }
 
 /// A verdict of the gate, a request, or the answer to one.
@@ -147,7 +149,11 @@ impl CallRecord {
 
     /// The verdict that it ran under, or would. Of several runs it is the worst.
     pub fn approval(&self) -> Approval {
-        self.verdicts.approval()
+        match (self.verdicts.approval(), self.hook_verdict) {
+            (_, Some(Verdict::Deny)) => Approval::Deny,
+            (Approval::NotRecorded, Some(verdict)) => verdict.into(),
+            (recorded, _) => recorded,
+        }
     }
 
     pub(super) fn decide(&mut self, event: &Event, verdict: Verdict, grounds: Grounds) -> &mut Decision {
@@ -179,6 +185,7 @@ impl CallRecord {
     pub(super) fn doubt(&mut self) {
         match &self.stop {
             Some(stop) if stop.cause == StopCause::Denied => {}
+            _ if self.hook_verdict == Some(Verdict::Deny) => self.outcome = Outcome::Denied,
             _ => {
                 self.outcome = Outcome::Unknown;
                 self.stop = None;
@@ -203,7 +210,11 @@ impl CallRecord {
     }
 
     pub(super) fn finish(&mut self, result: &ToolExecEnd, sequence: Seq) {
-        self.outcome = Outcome::of(result);
+        self.outcome = match Outcome::of(result) {
+            // An agent may record a hook's refusal as a plain failure.
+            Outcome::Failed if self.hook_verdict == Some(Verdict::Deny) => Outcome::Denied,
+            outcome => outcome,
+        };
         self.result_sequence = Some(sequence);
         self.exit_code = result.exit_code;
         self.never_started = false;

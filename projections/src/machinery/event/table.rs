@@ -135,6 +135,9 @@ kinds! {
     252 context_fill_recorded                usage::ContextFillRecorded                 Attributed;
     253 usage_itemized                       usage::UsageItemized                       Ignorable;
 
+    260 hook_verdict_recorded                calls::HookVerdictRecorded                 Ignorable;
+    261 hook_result_recorded                 calls::HookResultRecorded                  Ignorable;
+
     270 context_pruned                       compaction::ContextPruned                  Turn;
     271 context_compaction_started           compaction::ContextCompactionStarted       Turn;
     272 context_compaction_failed            compaction::ContextCompactionFailed        Turn;

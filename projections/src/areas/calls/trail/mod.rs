@@ -1,5 +1,7 @@
 //! Every call of a session, for an audit.
 
+mod hooked;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -36,6 +38,8 @@ struct Records {
     calls: Vec<CallRecord>,
     /// The newest call with each id, as an index into `calls`.
     latest: BTreeMap<TurnId, BTreeMap<CallId, usize>>,
+    /// The calls that only a hook has seen so far.
+    hooked: BTreeMap<CallId, usize>,
     workspace_root: String,
     is_imported: bool,
 }
@@ -178,6 +182,10 @@ impl Projection for Trail {
                     records.calls[index].observe(observed);
                 }
             }
+            Payload::HookVerdictRecorded(verdict) if records.is_imported => {
+                records.note_hook_verdict(event, verdict)
+            }
+            Payload::HookResultRecorded(result) if records.is_imported => records.note_hook_result(result),
             Payload::SessionForked(_) => records.fork(),
             Payload::Lost(_) => self.lost_events += 1,
             Payload::ExecutionDeclared(process) => {
@@ -281,10 +289,21 @@ impl Records {
 
     fn add(&mut self, event: &Event, call_id: &CallId, tool_name: &str) -> &mut CallRecord {
         let turn_id = event.turn_id.clone().unwrap_or_default();
-        self.latest.entry(turn_id.clone()).or_default().insert(call_id.clone(), self.calls.len());
-        self.calls.push_mut(CallRecord {
+        let hooked = self.hooked.remove(call_id);
+        let index = hooked.unwrap_or(self.calls.len());
+        self.latest.entry(turn_id).or_default().insert(call_id.clone(), index);
+        let call = self.new_call(event, call_id, tool_name);
+        match hooked {
+            Some(index) => self.calls[index].become_imported(call),
+            None => self.calls.push(call),
+        }
+        &mut self.calls[index]
+    }
+
+    fn new_call(&self, event: &Event, call_id: &CallId, tool_name: &str) -> CallRecord {
+        CallRecord {
             call_id: call_id.clone(),
-            turn_id,
+            turn_id: event.turn_id.clone().unwrap_or_default(),
             sequence: event.sequence,
             time: event.time,
             tool_name: tool_name.into(),
@@ -306,7 +325,8 @@ impl Records {
             never_started: false,
             verdicts: Verdicts::default(),
             rests_on_rules: false,
-        })
+            hook_verdict: None,
+        }
     }
 
     fn find_or_add(&mut self, event: &Event, call_id: &CallId, tool_name: &str) -> &mut CallRecord {
