@@ -56,6 +56,10 @@ const NEVER_PROMPTED: &[&str] = &[
 /// What agents search and page with. Their arguments differ every time, so only a short rule saves anything.
 const READERS: [&[&str]; 5] = [&["fd"], &["find"], &["rg"], &["sed", "-n"], &["sort"]];
 
+/// Words in the name of a tool that runs code, as in `execute_code`.
+const CODE_WORDS: [&str; 11] =
+    ["bash", "eval", "evaluate", "exec", "execute", "js", "python", "repl", "run", "script", "shell"];
+
 const ANY_CODE: &str = "would allow arbitrary code";
 
 /// A list of a policy's `[allow]` table.
@@ -85,6 +89,19 @@ impl Key {
 struct Line {
     key: Key,
     value: String,
+}
+
+impl Line {
+    fn runs_any_code(&self) -> bool {
+        match self.key {
+            Key::Commands => parse_command(&self.value).iter().flatten().any(|words| runs_any_code(words)),
+            // Of a tool only the name is known.
+            Key::Tools => {
+                self.value.to_lowercase().split(['_', '-', '.']).any(|word| CODE_WORDS.contains(&word))
+            }
+            _ => false,
+        }
+    }
 }
 
 /// A rule that would have saved prompts.
@@ -172,8 +189,7 @@ impl Savings {
             let sets = self.0.iter().filter(|(lines, _)| !lines.is_empty());
             let Some((lines, _)) = sets.min_by(by_yield) else { break };
             for line in lines.clone().into_iter().take(room) {
-                let is_code = |words: &Vec<String>| line.key == Key::Commands && runs_any_code(words);
-                let arbitrary_code = parse_command(&line.value).iter().flatten().any(is_code);
+                let arbitrary_code = line.runs_any_code();
                 savings.push(Saving { prompts: self.grant(&line), line, arbitrary_code });
             }
         }

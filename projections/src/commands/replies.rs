@@ -6,7 +6,7 @@ use super::desk::Charge;
 use super::requests::Errand;
 use super::{Decide, Desk, Ticket};
 use crate::calls::{Disposition, ToolExecEnd};
-use crate::context::{Api, ModelReply};
+use crate::context::{Api, ModelReply, Stream};
 use crate::goals::Spending;
 use crate::history::{ContextItemExcluded, Message, Role};
 use crate::refusal::{ensure, refusal};
@@ -79,7 +79,7 @@ command! {
         pub ticket: Option<Ticket>,
         /// The reply, in this library's form.
         pub reply: Option<ModelReply>,
-        /// The provider's response, as it came.
+        /// The provider's response, as it came. For a stream, whole or dropped, a string with the text of its events.
         pub response: Option<Json>,
         /// The API that gave `response`.
         pub api: Option<Api>,
@@ -106,7 +106,14 @@ impl Decide for RecordReply {
     fn decide(self, desk: &mut Desk<'_>) -> Result<Recorded, Refusal> {
         let reply = match (self.reply, self.response, self.api) {
             (Some(reply), None, _) => reply,
-            (None, Some(response), Some(api)) => ModelReply::parse(api, response.as_str())?,
+            (None, Some(response), Some(api)) => match response.decode::<String>() {
+                Ok(events) => {
+                    let mut stream = Stream::new(api);
+                    stream.feed(events.as_bytes())?;
+                    stream.finish()?
+                }
+                Err(_) => ModelReply::parse(api, response.as_str())?,
+            },
             _ => return Err(refusal!(Invalid, "give either reply, or response and api")),
         };
         let (progress, fingerprint) = (&desk.state.progress, fingerprint(&reply.reply)?);

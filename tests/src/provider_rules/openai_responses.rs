@@ -116,6 +116,17 @@ impl<'a> Input<'a> {
 
     fn message(&mut self, item: &Value) -> Checked {
         match string(item, "role")? {
+            // The model may say nothing between its reasoning and a call.
+            "assistant" if self.previous == Role::Reasoning && item["id"].is_string() => {
+                self.advance(Role::Reply)?;
+                each(item, "content", |part| {
+                    if part["text"].is_string() && part["type"] == "output_text" {
+                        Ok(())
+                    } else {
+                        output_part(part)
+                    }
+                })
+            }
             "assistant" => self.advance(Role::Reply).and_then(|()| content(item, "content", output_part)),
             "user" | "developer" | "system" => {
                 self.advance(Role::Prompt).and_then(|()| content(item, "content", input_part))

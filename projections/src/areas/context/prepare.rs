@@ -1,22 +1,28 @@
 //! Fitting the context's items to one vendor, so that a format's renderer has only to write them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::limits::Limits;
 use super::profiles::canonical_name;
 use super::{Api, Content, Exchange, Format, Item, Object, Step};
 use super::{anthropic, gemini, openai_chat, openai_responses};
-use crate::replies::Block;
+use crate::replies::{Block, BlockKind};
+use crate::schema::marks::is_blank;
 
 pub(super) fn prepare(items: &[Item], api: &Api) -> Vec<Item> {
     let mut items = items.to_vec();
     for item in &mut items {
         if let Item::Assistant(exchange) = item {
             exchange.restore_natives(api);
+            if matches!(api.format, Format::Anthropic | Format::OpenaiChat) {
+                exchange.keep_spaces();
+            }
         }
     }
     if api.format == Format::Anthropic {
         anthropic::start_at_signed_compaction(&mut items);
+        anthropic::drop_empty_replies_to_server_work(&mut items);
     }
     apply_roles(&mut items, api);
     apply_limits(&mut items, api);
@@ -109,12 +115,23 @@ impl Exchange {
         }
     }
 
+    /// Moves white space that stands alone between two texts into the second, since a blank block is refused.
+    fn keep_spaces(&mut self) {
+        for index in 2..self.steps.len() {
+            let [before, space, after] = &mut self.steps[index - 2..=index] else { continue };
+            let are_texts = [&*before, space, after].iter().all(|step| step.block.kind == BlockKind::Text);
+            if are_texts && is_blank(&space.block.text) {
+                Arc::make_mut(&mut after.block).text.insert_str(0, &space.block.text);
+            }
+        }
+    }
+
     fn is_from(&self, api: &Api) -> bool {
         let provider = canonical_name(&self.provider);
-        // A chat server that was not named is recorded as OpenAI, which adds nothing to its messages. A profile's
-        // list then picks out the additions that this vendor could have made.
+        // A chat server that was not named is recorded as OpenAI, which adds nothing to its messages. It may have
+        // been this vendor, which would refuse the request without them.
         let was_unnamed = api.format == Format::OpenaiChat && provider == api.format.vendor();
-        provider == api.provider() || was_unnamed && api.profile().takes_back.is_some()
+        provider == api.provider() || was_unnamed && api.profile().needs_own_reasoning
     }
 
     /// The reply as the host stored it for this vendor. It must make the same calls, or results would be stranded.

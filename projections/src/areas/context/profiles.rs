@@ -20,8 +20,12 @@ pub(super) struct Profile {
     pub(super) call_ids: IdStyle,
     /// Which of its own additions to a message or a call it takes back. `None` is all that can be needed.
     pub(super) takes_back: Option<&'static [&'static str]>,
+    /// Whether it can refuse a request that lacks them.
+    pub(super) needs_own_reasoning: bool,
     /// A field that every message with calls must have, even one that another model wrote.
     pub(super) needs_with_calls: Option<&'static str>,
+    /// Whether the messages without calls must have that field too.
+    pub(super) needs_it_without_calls: bool,
     /// Whether the first call of a message must carry a Gemini thought signature.
     pub(super) needs_signed_calls: bool,
     /// Whether the model speaks only after the user or a result.
@@ -53,7 +57,9 @@ const UNKNOWN: Profile = Profile {
     max_tool_name_len: 64,
     call_ids: IdStyle::PlainOrNumbered,
     takes_back: None,
+    needs_own_reasoning: false,
     needs_with_calls: None,
+    needs_it_without_calls: false,
     needs_signed_calls: false,
     needs_user_before_reply: false,
     needs_system_first: false,
@@ -70,6 +76,7 @@ pub(super) const PROFILES: &[Profile] = &[
     Profile { name: "openai", takes_back: Some(&[]), call_ids: IdStyle::Plain(40), ..UNKNOWN },
     Profile {
         name: "google",
+        needs_own_reasoning: true,
         takes_back: Some(&["extra_content"]),
         needs_signed_calls: true,
         needs_user_before_reply: true,
@@ -77,12 +84,15 @@ pub(super) const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "deepseek",
+        needs_own_reasoning: true,
+        needs_it_without_calls: true,
         takes_back: Some(&["reasoning_content"]),
         needs_with_calls: Some("reasoning_content"),
         ..COMPATIBLE
     },
     Profile {
         name: "openrouter",
+        needs_own_reasoning: true,
         pdfs: Pdfs::AsFile,
         call_ids: IdStyle::PlainOrNumbered,
         takes_back: Some(&["reasoning", "reasoning_details"]),
@@ -92,6 +102,7 @@ pub(super) const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "mistral",
+        needs_own_reasoning: true,
         max_image_bytes: Some(10 * MIB),
         pdfs: Pdfs::AsDocumentUrl,
         max_tool_name_len: 64,
@@ -119,6 +130,7 @@ pub(super) const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "kimi",
+        needs_own_reasoning: true,
         takes_image_urls: false,
         max_tool_name_len: 64,
         call_ids: IdStyle::Numbered,

@@ -9,7 +9,7 @@ use super::{Api, Format, Object};
 use super::{anthropic, gemini, openai_chat, openai_responses};
 use crate::refusal::refusal;
 use crate::replies::{AssistantReply, Block, BlockKind, Ending};
-use crate::usage::{TurnProviderUsageReported, UsageItemized, itemize_usage};
+use crate::usage::{TurnProviderUsageReported, UsageItemized, itemize_what_can_be_read};
 use crate::{CallId, Json, Refusal};
 
 /// The stop reason of a reply whose provider gave `null`, or whose stream ended early.
@@ -85,7 +85,7 @@ impl ModelReply {
             Format::OpenaiResponses => openai_responses::read(&response),
             Format::Gemini => gemini::read(&response),
         };
-        Self::of_reading(&api, reading?)
+        Ok(Self::of_reading(&api, reading?))
     }
 
     /// Reads the body of an Anthropic Messages response.
@@ -138,19 +138,19 @@ impl ModelReply {
         }
     }
 
-    pub(super) fn of_reading(api: &Api, reading: Reading) -> Result<Self, Refusal> {
+    pub(super) fn of_reading(api: &Api, reading: Reading) -> Self {
         let Reading { id, model, mut blocks, stop_reason, usage } = reading;
         let id = id.trim();
         name_calls(&mut blocks);
-        let (usage, itemized) = usage.map(|usage| itemize_usage(&usage, &model)).transpose()?.unzip();
-        Ok(Self {
+        let (usage, itemized) = usage.and_then(|usage| itemize_what_can_be_read(&usage, &model)).unzip();
+        Self {
             usage: usage.map(|usage| usage.request_id(id)),
             itemized: itemized.flatten(),
             reply: AssistantReply::new(id, blocks)
                 .provider(api.provider())
                 .model(model)
                 .stop_reason(stop_reason),
-        })
+        }
     }
 }
 

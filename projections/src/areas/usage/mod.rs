@@ -12,6 +12,7 @@ mod turn;
 pub use events::*;
 pub use fill::*;
 pub use itemized::{UsageItemized, UsageShare};
+pub(crate) use normalize::itemize_what_can_be_read;
 pub use normalize::{itemize_usage, normalize_usage};
 pub use totals::{Tally, Usage};
 pub use turn::{ContextUsage, ProviderAttempt, ProviderUsage, ReportedUsage};

@@ -1,6 +1,7 @@
 //! Reading any provider's `usage` object.
 
 use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 
 use super::{TurnProviderUsageReported, UsageItemized, UsageShare};
 use crate::refusal::ensure;
@@ -93,8 +94,8 @@ impl Spellings {
         UsageShare::new(self.model.clone().unwrap_or_default())
             .input_tokens(self.prompt_tokens.or(anthropic).or(gemini).unwrap_or(0))
             .output_tokens(self.completion_tokens.or(self.output_tokens).or(gemini_output).unwrap_or(0))
-            .cache_read_input_tokens(reads.into_iter().flatten().next().unwrap_or(0))
-            .cache_write_input_tokens(writes.into_iter().flatten().next().unwrap_or(0))
+            .cache_read_input_tokens(reads.into_iter().flatten().find(|count| *count > 0).unwrap_or(0))
+            .cache_write_input_tokens(writes.into_iter().flatten().find(|count| *count > 0).unwrap_or(0))
             .cache_write_1h_tokens(
                 self.cache_creation.and_then(|it| it.ephemeral_1h_input_tokens).unwrap_or(0),
             )
@@ -166,7 +167,8 @@ pub fn itemize_usage(
     let counted = tokens.input_tokens.saturating_add(tokens.output_tokens);
     let total = it.total_tokens.or(it.total_token_count).filter(|_| iterations.is_empty()).unwrap_or(counted);
     // Some servers bill reasoning as output, and show it only in the total.
-    if it.prompt_tokens.is_some() && it.completion_tokens.is_some() && total > counted {
+    let is_chat = it.prompt_tokens.is_some() && it.completion_tokens.is_some();
+    if total > counted && (is_chat || total - counted == reasoning) {
         tokens.output_tokens += total - counted;
         reasoning = reasoning.max(total - counted);
     }
@@ -191,4 +193,35 @@ pub fn itemize_usage(
         };
     }
     Ok((report, Some(itemized).filter(|itemized| *itemized != UsageItemized::new())))
+}
+
+/// Like [`itemize_usage`], but passes over a figure that cannot be read: that must not cost a reply that was paid for.
+pub(crate) fn itemize_what_can_be_read(
+    usage: &Json,
+    model: &str,
+) -> Option<(TurnProviderUsageReported, Option<UsageItemized>)> {
+    itemize_usage(usage, model).ok().or_else(|| {
+        let Value::Object(mut fields) = mended("", usage.decode().ok()?) else { return None };
+        fields.retain(|key, value| {
+            let alone = Value::from_iter([(key.clone(), value.clone())]);
+            Json::from(alone).decode::<Spellings>().is_ok()
+        });
+        itemize_usage(&Value::Object(fields).into(), model).ok()
+    })
+}
+
+/// Makes `12.0` and `"12"` a count and any other odd count null, and finds the cost in Perplexity's breakdown of it.
+fn mended(key: &str, value: Value) -> Value {
+    match value {
+        Value::Object(mut parts) if key == "cost" => parts.remove("total_cost").unwrap_or_default(),
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, value)| (key.clone(), mended(&key, value))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(|item| mended("", item)).collect(),
+        count if key.ends_with("_tokens") || key.ends_with("Count") || key.ends_with("_count") => {
+            let text = count.as_str().map_or_else(|| count.to_string(), String::from);
+            text.strip_suffix(".0").unwrap_or(&text).parse::<u64>().ok().into()
+        }
+        other => other,
+    }
 }

@@ -65,18 +65,41 @@ fn a_paused_reply_ends_the_next_request_and_is_joined_by_its_result() {
 }
 
 #[test]
-fn a_running_server_call_is_followed_by_results_only_even_if_the_user_speaks() {
+fn a_running_server_call_is_followed_by_results_only_and_outlasts_an_empty_reply() {
     let mut host = Host::new(Format::Anthropic);
     host.session.ensure_goal("Look it up", Budget::default()).unwrap();
     host.receive(server_and_host_calls());
     assert_eq!(host.run_calls(), ["toolu_a"]);
-    host.session.user_message("Hurry").unwrap();
     let messages = host.messages();
     assert_eq!(messages[1]["content"], server_and_host_calls()["content"]);
-    assert_eq!(types(&messages[2]["content"]), ["tool_result"]);
-    assert!(messages.len() == 3 && messages[2].to_string().contains("Hurry"));
+    assert_eq!((messages.len(), types(&messages[2]["content"])), (3, vec!["tool_result"]));
+    host.receive(response("interrupted", json!([])));
+    assert_eq!(host.messages(), messages);
     host.receive(found());
     assert_eq!(host.messages()[..3], messages);
+}
+
+#[test]
+fn a_users_message_ends_a_running_server_call_and_leaves_the_result_alone() {
+    let mut host = Host::new(Format::Anthropic);
+    host.receive(server_and_host_calls());
+    host.run_calls();
+    host.session.user_message("Stop").unwrap();
+    let messages = host.messages();
+    assert_eq!(types(&messages[1]["content"]), ["thinking", "tool_use"]);
+    assert_eq!([&messages[2]["content"][0]["content"], &messages[2]["content"][1]["text"]], ["ok", "Stop"]);
+}
+
+#[test]
+fn a_sentence_that_citations_split_keeps_its_spaces() {
+    let cited = |text: &str| json!({"type": "text", "text": text, "citations": [{"type": "char_location"}]});
+    let mut host = Host::new(Format::Anthropic);
+    host.receive(response(
+        "end_turn",
+        json!([cited("One"), {"type": "text", "text": " "}, cited("two"), {"type": "text", "text": "."}]),
+    ));
+    assert_eq!(host.messages()[1]["content"][1], cited(" two"));
+    assert_eq!(host.request_for(Format::OpenaiChat)["messages"][1]["content"], "One two.");
 }
 
 #[test]

@@ -142,3 +142,38 @@ fn a_long_call_id_goes_back_unchanged_to_the_vendor_that_gave_it() {
     assert_eq!(host.messages()[2]["tool_call_id"], id);
     assert_ne!(host.request_for(vendor("openai"))["messages"][2]["tool_call_id"], id);
 }
+
+#[test]
+fn odd_usage_loses_neither_the_reply_nor_the_figures_that_can_be_read() {
+    let read = |usage: Value| {
+        let mut reply = response("stop", json!({"content": "Hi"}));
+        reply["usage"] = usage;
+        let usage = ModelReply::from_openai_chat(&reply.to_string()).unwrap().usage?;
+        Some((
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cache_read_input_tokens,
+            usage.cost.map(|cost| cost.0),
+        ))
+    };
+    let odd = json!({
+        "prompt_tokens": 10.0, "completion_tokens": "3", "cost": {"total_cost": 0.5}, "iterations": 7,
+        "completion_tokens_details": {"reasoning_tokens": -1},
+    });
+    assert_eq!(read(odd), Some((10, 3, 0, Some(500_000_000))));
+    assert_eq!(read(json!("none")), None);
+    let cached =
+        json!({"prompt_tokens": 9, "cached_tokens": 0, "prompt_tokens_details": {"cached_tokens": 8}});
+    assert_eq!(read(cached), Some((9, 0, 8, None)));
+    let apart = json!({"input_tokens": 9, "output_tokens": 2, "total_tokens": 61, "output_tokens_details": {"reasoning_tokens": 50}});
+    assert_eq!(read(apart), Some((9, 52, 0, None)));
+}
+
+#[test]
+fn reasoning_of_a_server_that_was_not_named_goes_only_to_a_vendor_that_may_need_it() {
+    let mut host = Host::new(Format::OpenaiChat);
+    host.receive(response("stop", json!({"content": "Hi", "reasoning": "Hm."})));
+    assert_eq!(host.request_for(vendor("groq"))["messages"][1].get("reasoning"), None);
+    assert_eq!(host.request_for(vendor("openrouter"))["messages"][1]["reasoning"], "Hm.");
+    assert_eq!(host.request_for(vendor("deepseek"))["messages"][1]["reasoning_content"], " ");
+}

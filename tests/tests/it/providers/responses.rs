@@ -39,7 +39,15 @@ fn a_built_in_call_and_its_output_go_back_in_their_own_types() {
     let tools: Vec<_> = calls.iter().map(Call::tool_name).collect();
     assert_eq!(
         tools,
-        ["apply_patch", "shell", "local_shell", "computer", "tool_search", "sql", "mcp_approval_request"]
+        [
+            "apply_patch",
+            "shell",
+            "local_shell",
+            "computer",
+            "tool_search",
+            "sql",
+            "mcp_approval_request__mail__send"
+        ]
     );
     assert_eq!(calls[3].input(), r#"{"actions":[{"type":"screenshot"}]}"#);
 
@@ -119,4 +127,18 @@ fn a_cut_off_call_never_runs_and_an_unfinished_response_is_no_reply() {
         cut["status"] = status.into();
         assert!(ModelReply::from_openai_responses(&cut.to_string()).is_err(), "{status}");
     }
+}
+
+#[test]
+fn a_call_keeps_its_id_only_with_the_reasoning_before_it() {
+    let call = json!({"type": "function_call", "id": "fc_a", "call_id": "c", "name": "f", "arguments": "{}"});
+    let empty = json!({"type": "message", "id": "msg_a", "role": "assistant", "content": [{"type": "output_text", "text": ""}]});
+    let sent = |between: &Value| {
+        let mut host = Host::new(Format::OpenaiResponses);
+        host.receive(response(json!([reasoning(), between, call])));
+        host.messages()
+    };
+    assert_eq!(json!(sent(&empty)[1..4]), json!([reasoning(), empty, call]));
+    let without_private = sent(&json!({"type": "private_to_an_agent"}));
+    assert_eq!((&without_private[1]["call_id"], without_private[1].get("id")), (&json!("c"), None));
 }

@@ -180,3 +180,14 @@ fn an_emoji_that_two_events_share_is_joined() {
     }
     assert_eq!(stream.finish().unwrap().reply.blocks[0].text, "🦀");
 }
+
+#[test]
+fn a_host_in_another_language_records_a_stream_as_its_text() {
+    for (format, events, _) in examples() {
+        let text = String::from_utf8(as_bytes(&events, "\n")).unwrap();
+        let command = json!({"reply": {"response": text, "api": {"format": format}}}).to_string();
+        let mut host = Host::new(format);
+        host.session.execute(sessionlog::agent::Command::from_json(&command).unwrap()).unwrap();
+        assert_eq!(host.run_calls().len(), 1);
+    }
+}

@@ -27,7 +27,7 @@ pub(in crate::areas::context) fn render(context: &Context, items: &[Item], api: 
     };
     for (index, item) in items.iter().enumerate() {
         match item {
-            Item::User(content) => writer.user(content),
+            Item::User(content) => writer.said.extend_from_slice(content),
             Item::Notice(content) => writer.aside(content.iter().cloned()),
             Item::Assistant(exchange) => writer.exchange(index, exchange),
             // `prepare` has made these the user's.
@@ -78,17 +78,6 @@ struct Writer {
 }
 
 impl Writer {
-    fn user(&mut self, content: &[Content]) {
-        match self.results.last_mut() {
-            // The API takes only results now, and a person's message cannot wait.
-            Some((_, outcome)) if !self.running.is_empty() => {
-                outcome.content.push(Content::notice("the result ends here, and a new message follows"));
-                outcome.content.extend_from_slice(content);
-            }
-            _ => self.said.extend_from_slice(content),
-        }
-    }
-
     /// Adds content that can wait.
     fn aside(&mut self, content: impl Iterator<Item = Content>) {
         if self.running.is_empty() { self.said.extend(content) } else { self.held_back.extend(content) }

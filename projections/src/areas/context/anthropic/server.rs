@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::context::wire_ids::{IdStyle, WireIds};
 use crate::context::{Exchange, Item, Object, Step};
-use crate::replies::Ending;
+use crate::replies::{BlockKind, Ending};
 use crate::schema::marks::is_blank;
 
 pub(super) fn is_server_call(block: &Object) -> bool {
@@ -39,6 +39,35 @@ pub(in crate::areas::context) fn start_at_signed_compaction(items: &mut Vec<Item
     items.splice(1..1, summarised.into_iter().enumerate().filter(survives).map(|(_, item)| item));
 }
 
+/// Takes out each reply that said nothing while the server's work was under way, so that the request before it is
+/// sent again as it was. Asking the model to continue would end that work.
+pub(in crate::areas::context) fn drop_empty_replies_to_server_work(items: &mut Vec<Item>) {
+    let (mut running, mut is_under_way) = (BTreeSet::new(), false);
+    items.retain(|item| {
+        let Item::Assistant(exchange) = item else {
+            if !matches!(item, Item::Notice(_)) {
+                running.clear();
+                is_under_way = false;
+            }
+            return true;
+        };
+        let says_nothing = |step: &Step| {
+            matches!(step.block.kind, BlockKind::Text | BlockKind::Reasoning)
+                && (step.block.kind == BlockKind::Reasoning || is_blank(&step.block.text))
+                || step.native.get("container").is_some()
+        };
+        if is_under_way && exchange.steps.iter().all(says_nothing) {
+            return false;
+        }
+        for Step { native, .. } in &exchange.steps {
+            running.remove(&native.text("tool_use_id"));
+            running.extend(is_server_call(native).then(|| native.text("id")));
+        }
+        is_under_way = is_paused(exchange) || exchange.has_calls() && !running.is_empty();
+        true
+    });
+}
+
 /// A block's place in the context: the index of its item, and of its step in that.
 pub(super) type Position = (usize, usize);
 
@@ -49,13 +78,11 @@ pub(super) type Position = (usize, usize);
 pub(super) fn sendable_server_blocks(items: &[Item]) -> BTreeSet<Position> {
     let (mut sendable, mut running) = (BTreeSet::new(), BTreeMap::new());
     let mut ids = WireIds::new(IdStyle::Plain(usize::MAX));
-    let mut has_result_to_write_in = false;
     for (item_index, item) in items.iter().enumerate() {
         let exchange = match item {
             Item::Assistant(exchange) => exchange,
-            // The renderer holds a notice back, and puts a person's message into the last result.
+            // The renderer holds a notice back. A person's message cannot wait.
             Item::Notice(_) => continue,
-            _ if has_result_to_write_in => continue,
             _ => {
                 running.clear();
                 continue;
@@ -81,7 +108,6 @@ pub(super) fn sendable_server_blocks(items: &[Item]) -> BTreeSet<Position> {
         if !waits_for_host && !is_paused(exchange) {
             running.clear();
         }
-        has_result_to_write_in = exchange.outcomes().next_back().is_some_and(|last| !last.is_error);
     }
     sendable.extend(running.into_values());
     sendable

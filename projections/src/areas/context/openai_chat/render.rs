@@ -107,7 +107,8 @@ impl Writer {
                 message = message.with_all(&fields);
             }
         }
-        if let Some(field) = self.profile.needs_with_calls.filter(|_| !calls.is_empty())
+        if let Some(field) =
+            self.profile.needs_with_calls.filter(|_| !calls.is_empty() || self.profile.needs_it_without_calls)
             && message.text(field).is_empty()
         {
             // Kimi takes an empty string for a missing one.
@@ -135,8 +136,27 @@ impl Writer {
             };
             return Some(exchange.steps.iter().filter_map(chunk).collect::<Vec<_>>().to_json());
         }
-        let texts = exchange.steps.iter().filter(|step| is_text(step)).map(|step| step.block.text.as_str());
-        unless_empty(texts.collect()).map(|texts| texts.join("\n\n").to_json())
+        let (mut text, mut previous) = (String::new(), None::<&Step>);
+        for step in &exchange.steps {
+            if is_text(step) {
+                // Citations split one passage into blocks, in the middle of its sentences.
+                let is_cited = |step: &Step| {
+                    step.block.native.as_ref().is_some_and(|it| it.as_str().contains("\"citations\""))
+                };
+                let goes_on = previous.is_some_and(|previous| {
+                    previous.block.kind == BlockKind::Text
+                        && (!is_text(previous) && !previous.block.text.is_empty()
+                            || is_cited(previous)
+                            || is_cited(step))
+                });
+                if !text.is_empty() && !goes_on {
+                    text.push_str("\n\n");
+                }
+                text.push_str(&step.block.text);
+            }
+            previous = Some(step);
+        }
+        (!text.is_empty()).then(|| text.to_json())
     }
 
     fn call(&self, step: &Step, id: &str, is_first: bool) -> Object {

@@ -12,7 +12,7 @@ pub(super) use stream::Events;
 use super::content::{PDF, data_url};
 use super::{Content, Object};
 
-/// The item in which the server asks before it calls an MCP tool. It is also the name of the call for the host.
+/// The item in which the server asks before it calls an MCP tool. It also starts the tool name of the host's call.
 const MCP_APPROVAL_REQUEST: &str = "mcp_approval_request";
 
 /// The text of a part of a message or of reasoning.

@@ -59,7 +59,10 @@ fn read_item(item: &Object, answered: &BTreeSet<String>) -> Block {
         }
         MCP_APPROVAL_REQUEST => {
             let input = item.only(|key| matches!(key, "server_label" | "name" | "arguments"));
-            return Block::of_call(item.text("id"), MCP_APPROVAL_REQUEST, input.to_string());
+            // A grant for the tool must cover only this tool of this server.
+            let tool =
+                format!("{MCP_APPROVAL_REQUEST}__{}__{}", item.text("server_label"), item.text("name"));
+            return Block::of_call(item.text("id"), tool, input.to_string());
         }
         "function_call" => (item.text("name"), item.text_or_json("arguments")),
         "custom_tool_call" => (item.text("name"), item.text("input")),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::outputs::{Output, can_answer, output};
-use super::{MCP_APPROVAL_REQUEST, input_part, message, said};
+use super::{MCP_APPROVAL_REQUEST, input_part, message};
 use crate::Json;
 use crate::context::object::ToJson;
 use crate::context::profiles::canonical_name;
@@ -98,15 +98,24 @@ impl Writer {
     fn exchange(&mut self, exchange: &Exchange) {
         let (mut outputs, mut reasoning) = (Vec::new(), Vec::new());
         let mut server_items = ServerItems::of(exchange);
-        for step in &exchange.steps {
+        // Once reasoning is left out, the items after it cannot keep their ids.
+        let mut has_lost_reasoning = false;
+        let last_said = exchange.steps.iter().rposition(|step| {
+            step.outcome.is_some() || step.block.kind == BlockKind::Text && !is_blank(&step.block.text)
+        });
+        for (index, step) in exchange.steps.iter().enumerate() {
             if step.block.kind == BlockKind::Reasoning {
                 reasoning.extend((step.native.tag() == "reasoning").then(|| as_input(&step.native)));
                 continue;
             }
             let reasoning = std::mem::take(&mut reasoning);
+            let was_intact = !has_lost_reasoning;
+            has_lost_reasoning |= !reasoning.is_empty();
+            let is_blank_text = step.block.kind == BlockKind::Text && is_blank(&step.block.text);
             let native = match (step.call(), step.block.kind) {
                 (Some((_, outcome)), _) => native_call(&step.native, outcome),
-                (None, BlockKind::Text) if is_blank(&step.block.text) => continue,
+                // An empty message goes back only to carry its reasoning to what follows.
+                (None, _) if is_blank_text && (reasoning.is_empty() || Some(index) > last_said) => continue,
                 (None, BlockKind::Text) => Some(&step.native).filter(|native| is_assistant_message(native)),
                 (None, _) if server_items.can_send(step) => Some(&step.native),
                 (None, _) => continue,
@@ -118,6 +127,7 @@ impl Writer {
             let can_link =
                 if id.is_empty() { exchange.ending != Ending::Interrupted } else { native.is_some() };
             let is_linked = exchange.intact
+                && (was_intact || !reasoning.is_empty())
                 && can_link
                 && reasoning.iter().all(|reasoning| self.claim_reasoning(reasoning))
                 && (id.is_empty() || self.item_ids.claim(&id));
@@ -134,6 +144,7 @@ impl Writer {
                     call
                 }
                 (None, Some(message)) if step.block.kind == BlockKind::Text && keeps_id => message,
+                (None, _) if is_blank_text => continue,
                 (None, _) if step.block.kind == BlockKind::Text => {
                     assistant_text(&step.block.text).with_copy("phase", &step.native)
                 }
@@ -142,6 +153,7 @@ impl Writer {
             };
             if is_linked {
                 self.input.extend(reasoning);
+                has_lost_reasoning = false;
             }
             self.input.push(item);
         }
@@ -253,9 +265,8 @@ fn assistant_text(text: &str) -> Object {
 }
 
 fn is_assistant_message(item: &Object) -> bool {
-    let is_said =
-        |part: &Object| matches!(part.tag().as_str(), "output_text" | "refusal") && !is_blank(&said(part));
+    let is_output = |part: &Object| matches!(part.tag().as_str(), "output_text" | "refusal");
     item.tag() == "message"
         && item.text("role") == "assistant"
-        && item.objects("content").is_some_and(|parts| !parts.is_empty() && parts.iter().all(is_said))
+        && item.objects("content").is_some_and(|parts| !parts.is_empty() && parts.iter().all(is_output))
 }

@@ -149,7 +149,7 @@ impl Stream {
     fn reply(&self) -> Result<ModelReply, Refusal> {
         let nothing =
             || refusal!(Invalid, "the stream ended before a response began: is it in another format?");
-        let mut reply = ModelReply::of_reading(&self.api, self.events.reading().ok_or_else(nothing)??)?;
+        let mut reply = ModelReply::of_reading(&self.api, self.events.reading().ok_or_else(nothing)??);
         if !self.is_complete() {
             reply.reply.stop_reason = INTERRUPTED.into();
             self.estimate_usage(&mut reply);
