@@ -1,5 +1,6 @@
 use std::io::{Read, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use sessionlog_audit::Error;
 use sessionlog_audit::hooks::{self, Agent, Message};
@@ -11,6 +12,9 @@ use crate::terminal::{note, warn};
 
 /// The only exit status that makes the agents stop a call.
 const BLOCK: Status = Status::Usage;
+
+/// The agent gives up on the hook after 30 seconds, and may then go on with the call.
+const DEADLINE: Duration = Duration::from_secs(20);
 
 /// Apply a policy to the calls of Claude Code or Codex, and record each verdict
 #[derive(clap::Args)]
@@ -68,6 +72,9 @@ fn answer(app: &mut App, agent: Agent, policy: PathBuf) -> Result<Status> {
     // Blocking any other event would do harm: after `Stop`, it makes the agent go on.
     let status = if message.asks_for_verdict() { BLOCK } else { Status::Refused };
     exit_on_panic(status);
+    if message.asks_for_verdict() {
+        block_after(DEADLINE).map_err(|error| failing_with(BLOCK)(error.into()))?;
+    }
 
     let respond = || {
         let answer = hooks::Hook::new(agent, policy, app.store_path()?).answer(&message);
@@ -93,6 +100,16 @@ fn exit_on_panic(status: Status) {
         note(format_args!("sessionlog: the hook failed: {panic}"));
         std::process::exit(status as i32);
     }));
+}
+
+/// Ends a hook that hangs, as on a disk that does not answer.
+fn block_after(deadline: Duration) -> std::io::Result<()> {
+    let watch = move || {
+        std::thread::sleep(deadline);
+        note(format_args!("sessionlog: the hook had no verdict after {deadline:?}"));
+        std::process::exit(BLOCK as i32);
+    };
+    std::thread::Builder::new().spawn(watch).map(drop)
 }
 
 fn install(
@@ -131,16 +148,34 @@ fn install(
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_panic_blocks_the_call_and_says_why() {
-        if std::env::var_os("PANIC_NOW").is_some() {
-            exit_on_panic(BLOCK);
-            panic!("on purpose");
+    /// Runs one test again in a process of its own, where it fails in this way, and gives what that says.
+    fn assert_blocks(test: &str, fail: fn()) -> String {
+        if std::env::var_os("FAIL_NOW").is_some() {
+            fail();
         }
         let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        let output =
-            again.args(["a_panic_blocks_the_call", "--nocapture"]).env("PANIC_NOW", "1").output().unwrap();
+        let output = again.args([test, "--nocapture"]).env("FAIL_NOW", "1").output().unwrap();
         assert_eq!(output.status.code(), Some(2));
-        assert!(String::from_utf8_lossy(&output.stderr).contains("on purpose"));
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    #[test]
+    fn a_panic_blocks_the_call_and_says_why() {
+        let said = assert_blocks("a_panic_blocks", || {
+            exit_on_panic(BLOCK);
+            panic!("on purpose");
+        });
+        assert!(said.contains("on purpose"));
+    }
+
+    #[test]
+    fn a_hang_blocks_the_call_and_says_why() {
+        let said = assert_blocks("a_hang_blocks", || {
+            block_after(Duration::ZERO).unwrap();
+            loop {
+                std::thread::park();
+            }
+        });
+        assert!(said.contains("no verdict"));
     }
 }

@@ -125,6 +125,21 @@ fn a_failure_ends_in_a_question_or_a_refusal_that_says_why() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_full_disk_turns_an_allow_into_a_question_and_the_next_call_is_recorded() {
+    let scratch = scratch();
+    let call = before(&scratch, "c", "cargo test");
+    answer(&scratch, "claude-code", &call);
+    scratch.write("message", call.to_string());
+    let script = r#"trap '' XFSZ; ulimit -f 0; exec "$0" --store store hook claude-code --policy policy.toml < message"#;
+    let mut shell = std::process::Command::new("/bin/sh");
+    let output =
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_sessionlog")]).current_dir(scratch.path("")).output();
+    assert_contains(&String::from_utf8_lossy(&output.unwrap().stdout), &[r#""ask""#, "could not record"]);
+    assert_eq!(answer(&scratch, "claude-code", &call).0, "allow");
+}
+
+#[test]
 fn a_locked_session_turns_an_allow_into_a_question_and_leaves_a_denial_alone() {
     let scratch = scratch();
     let _held = sessionlog::Store::open(scratch.path("store")).unwrap().open_or_create("s", "/w").unwrap();

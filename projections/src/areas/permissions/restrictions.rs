@@ -7,7 +7,7 @@ use super::hosts::Host;
 use super::paths::Paths;
 use super::shell::Word;
 use super::shell::programs::program_name;
-use super::subject::{Line, Place};
+use super::subject::{Line, MAX_BYTES, MAX_WORDS, Place};
 use super::words::{Words, loose_lines};
 use super::{Access, Basis, Check, CommandRule, Effect, Gate, Need, PathNeed, PathRule, Rule, Verdict};
 
@@ -61,6 +61,12 @@ impl<'a> Gate<'a> {
         if let Err(refusal) = self.state.ensure_readable() {
             return Some(Check::new(Verdict::Deny, Basis::Default, "", refusal.message));
         }
+        let has_guards = self.state.permissions.has_restrictions() || !self.machine.protected.is_empty();
+        if has_guards && matches!(subject, Subject::Line(line) if line.is_too_large()) {
+            let reason =
+                format!("a command of over {MAX_WORDS} words or {} MiB cannot be checked", MAX_BYTES >> 20);
+            return Some(Check::new(Verdict::Ask, Basis::Default, Check::PROTECTED, reason));
+        }
         let mut question = None;
         for grant in self.state.permissions.restrictions() {
             let (id, rule) = (&grant.grant_id, &grant.rule);
@@ -99,7 +105,8 @@ impl<'a> Gate<'a> {
         let written = &line.script.written;
         let scripts = written.iter().flat_map(|command| command.unread_scripts());
         let scripts: Vec<_> = scripts.flat_map(|script| loose_lines(&script.text)).collect();
-        let mut commands = written.iter().map(|command| &command.words).chain(&scripts).chain(line.loose());
+        let mut commands =
+            written.iter().map(|command| &command.words).chain(&scripts).chain(line.all_words());
         let reason = "it may use `sessionlog` to answer, grant or erase, which only a person can allow";
         commands.any(|words| runs_guarded_subcommand(words)).then(|| reason.into())
     }
@@ -176,8 +183,11 @@ impl Line<'_> {
             return Match::Yes;
         }
         let commands = Words::of_rule(rule);
-        let found =
-            commands.iter().map(|words| words.find(&self.script, self.loose())).min().unwrap_or(Match::No);
+        let find = |words: &Words| match words.find(&self.script, self.loose()) {
+            Match::No if words.are_mentioned(self.all_words()) => Match::Maybe,
+            found => found,
+        };
+        let found = commands.iter().map(find).min().unwrap_or(Match::No);
         // A program's path can have a space in it, and is then one word after all.
         let is_program = |words: &[Word]| matches!(&rule.prefix_rule[..], [only] if words[0].text == *only);
         if !rule.exact && self.script.commands().iter().any(|it| is_program(&it.words)) {

@@ -171,6 +171,8 @@ impl fmt::Display for Rule {
             Self::Command(rule) => {
                 if rule.exact {
                     write!(f, "exactly `{}`", rule.prefix_rule.join(" "))?;
+                } else if let [words] = rule.prefix_rule.as_slice() {
+                    write!(f, "`{words} …`")?;
                 } else {
                     write!(
                         f,

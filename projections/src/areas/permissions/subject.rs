@@ -13,6 +13,10 @@ use super::{Access, CommandNeed, Gate};
 /// Links are followed for only so many of a line's arguments, because each costs system calls.
 const MAX_FOLLOWED: usize = 128;
 
+/// Rules are not compared with a line that is larger than this. A here-document counts for its bytes only.
+pub(super) const MAX_WORDS: usize = 4096;
+pub(super) const MAX_BYTES: usize = 4 << 20;
+
 /// Programs that take away a folder with all that is in it.
 const REMOVERS: [&str; 4] = ["mv", "rm", "rmdir", "trash"];
 
@@ -90,9 +94,27 @@ impl<'a> Line<'a> {
         Self { need, script: Script::parse(&need.command), gate, loose, opened, named }
     }
 
+    pub(super) fn is_too_large(&self) -> bool {
+        let words: usize = self.script.written.iter().map(|command| command.words.len()).sum();
+        words + self.script.redirections().len() > MAX_WORDS || self.need.command.len() > MAX_BYTES
+    }
+
+    /// Whether it gives code to an interpreter such as Python, whose text may hold commands and paths.
+    pub(super) fn has_foreign_code(&self) -> bool {
+        let is_inline = |word: &str| word.contains([' ', '(']);
+        self.script.commands().iter().any(|command| {
+            is_interpreter(&command.words[0].text) && (command.has_input() || command.words().any(is_inline))
+        })
+    }
+
     /// Its words without their structure, if that could not be read in full.
     pub(super) fn loose(&self) -> &[Vec<Word>] {
-        let is_read = self.script.unknown().is_none();
+        if self.script.unknown().is_some() { self.all_words() } else { &[] }
+    }
+
+    /// The same, also if it has foreign code.
+    pub(super) fn all_words(&self) -> &[Vec<Word>] {
+        let is_read = self.script.unknown().is_none() && !self.has_foreign_code();
         self.loose.get_or_init(|| if is_read { Vec::new() } else { loose_lines(&self.need.command).into() })
     }
 
@@ -137,7 +159,7 @@ impl<'a> Line<'a> {
         let name = program_name(&program.text);
         let access = if only_looks(&program.text) { Access::Read } else { Access::Write };
         let removes = command.words().any(|word| REMOVERS.contains(&program_name(word)));
-        let takes_code = is_interpreter(name) || runs_scripts(name);
+        let takes_code = runs_scripts(name);
 
         let mut add = |path: &str, access, is_glob, is_removed| {
             if (1..=MAX_PATH_LEN).contains(&path.len()) && !path.contains('\n') {
@@ -170,12 +192,12 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// What may be paths where the parser's words cannot be trusted: in a line that it could not read in full, and
+    /// What may be paths where the parser's words cannot be trusted: in a line that it could not read in full, in code, and
     /// on Windows, where the shell may be one that does not take a backslash for an escape.
     fn unstructured_paths(&self) -> Vec<String> {
         let text = &self.need.command;
         let is_windows_line = is_windows(&self.gate.state.settings.workspace_root) && text.contains('\\');
-        if self.script.unknown().is_none() && !is_windows_line {
+        if self.script.unknown().is_none() && !is_windows_line && !self.has_foreign_code() {
             return Vec::new();
         }
         let text =

@@ -55,14 +55,20 @@ impl Words {
 
     /// How well they match a line. `loose` is its [`loose_lines`] if it could not be read in full.
     pub(super) fn find(&self, script: &Script, loose: &[Vec<Word>]) -> Match {
-        let mut best = Match::No;
+        let (mut best, loosened) = (Match::No, self.loosened());
         for command in &script.written {
             best = best.max(self.compare(&command.words));
             for line in command.unread_scripts().flat_map(|word| loose_lines(&word.text)) {
-                best = best.max(self.loosened().compare(&line));
+                best = best.max(loosened.compare(&line));
             }
         }
-        loose.iter().map(|line| self.loosened().compare(line)).fold(best, Match::max)
+        loose.iter().map(|line| loosened.compare(line)).fold(best, Match::max)
+    }
+
+    /// Whether they stand side by side in text that may or may not be a command.
+    pub(super) fn are_mentioned(&self, lines: &[Vec<Word>]) -> bool {
+        let loosened = Self { is_exact: false, ..self.loosened() };
+        lines.iter().any(|line| loosened.are_in(line))
     }
 
     fn loosened(&self) -> Self {
@@ -182,6 +188,6 @@ pub(super) fn loose_lines(text: &str) -> [Vec<Word>; 2] {
 }
 
 pub(super) fn loose_words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || c.is_control() || "'\"\\`$;&|<>(){},=".contains(c))
+    text.split(|c: char| c.is_whitespace() || c.is_control() || "'\"\\`$;&|<>(){}[],=".contains(c))
         .filter(|word| !word.is_empty())
 }

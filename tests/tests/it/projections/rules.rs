@@ -368,3 +368,20 @@ fn no_rule_or_mode_lets_an_agent_answer_for_its_user_or_write_the_store() {
         assert_eq!(session.state().gate(&machine).check(&Need::command(line)).verdict, Allow, "{line}");
     }
 }
+
+#[test]
+fn another_directory_or_language_does_not_hide_what_is_denied() {
+    let rules = [deny(&["git", "push"]), GrantAdded::deny(Rule::tree("/home/u/.ssh", Access::Read))];
+    assert_lines(
+        &full_access(rules),
+        &[
+            (Ask, &["cd && cat .ssh/id", "pushd ~ && cat .ssh/id", "cd -P /home && cat u/.ssh/id"]),
+            (Ask, &["python3 -c 'os.system(\"git push\")'", "python3 <<E\nrun(['git', 'push'])\nE"]),
+            (Ask, &["node <<E\nread('/home/u/.ssh/id')\nE", &"ls; ".repeat(5000)]),
+            (
+                Allow,
+                &["python3 <<E\nprint('git', 'will', 'push')\nE", "python3 x.py && git commit -m 'git push'"],
+            ),
+        ],
+    );
+}

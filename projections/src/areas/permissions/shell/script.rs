@@ -7,10 +7,13 @@ use super::programs::{inline_script, is_launcher, is_shell, runs_scripts, unwrap
 use super::syntax::{Joint, MAX_DEPTH, Step, parse};
 use super::{ShellSyntax, Word};
 use crate::permissions::Access;
-use crate::permissions::paths::{MAX_PATH_LEN, joined};
+use crate::permissions::paths::joined;
 
 /// Past this many places where a line may be, the rest count as not known.
 const MAX_DIRECTORIES: usize = 16;
+
+/// A longer directory or file counts as not known, so that a chain of `cd`s cannot make the work quadratic.
+const MAX_FOLLOWED_LEN: usize = 1024;
 
 /// Builtins that can move the shell to a directory that the line does not show.
 const MAY_MOVE: &[&str] = &[".", "builtin", "cd", "chdir", "eval", "popd", "pushd", "source", "trap"];
@@ -101,8 +104,7 @@ impl Script {
     /// Reads a command line. It never fails: see [`unknown`](Self::unknown).
     pub fn parse(text: &str) -> Self {
         let mut script = Self::default();
-        let start = Directories { known: Arc::new([String::new()].into()), has_unknown: false };
-        script.add_text(text, &start, Setting::default());
+        script.add_text(text, &Directories::start(), Setting::default());
         script
     }
 
@@ -228,8 +230,14 @@ impl Script {
             [cd, target] if cd.text == "cd" && is_plain_directory(target) => {
                 Outcomes { success: start.leading_to(&target.as_path()), failure: start.clone() }
             }
+            [cd] if cd.text == "cd" => Outcomes { success: start.leading_to("~"), failure: start.clone() },
             _ if MAY_MOVE.contains(&words[0].text.as_str()) || words[0].text == "command" => {
-                Outcomes::either(Directories { has_unknown: true, ..start.clone() })
+                // Deny rules still look at the likely places: where `cd -` returns to, and where `pushd x` goes.
+                let is_script = matches!(words[0].text.as_str(), "." | "source");
+                let target = words[1..].last().filter(|word| !is_script && is_plain_directory(word));
+                let likely =
+                    target.map_or_else(Directories::start, |target| start.leading_to(&target.as_path()));
+                Outcomes::either(Directories { has_unknown: true, ..start.or(&likely) })
             }
             _ => Outcomes::either(start.clone()),
         }
@@ -283,6 +291,10 @@ impl SimpleCommand {
 }
 
 impl Directories {
+    fn start() -> Self {
+        Self { known: Arc::new([String::new()].into()), has_unknown: false }
+    }
+
     pub(crate) fn is_the_start(&self) -> bool {
         !self.has_unknown && self.known.iter().all(String::is_empty)
     }
@@ -291,7 +303,7 @@ impl Directories {
     fn leading_to(&self, path: &str) -> Self {
         let mut known: BTreeSet<_> = self.known.iter().map(|directory| joined(directory, path)).collect();
         let count = known.len();
-        known.retain(|path| path.len() <= MAX_PATH_LEN);
+        known.retain(|path| path.len() <= MAX_FOLLOWED_LEN);
         let is_relative = joined("x", path) != path;
         Self { has_unknown: self.has_unknown && is_relative || known.len() < count, known: Arc::new(known) }
     }
