@@ -115,14 +115,19 @@ impl Scope {
         ids.retain(is_chosen);
         for (done, id) in (0..).zip(&ids) {
             report_progress(observer, done, ids.len() as u64)?;
-            let visited = match self.store.reader(id) {
+            let visited =
+                self.store.reader(id).map_err(Into::into).and_then(|reader| visit(&reader, observer));
+            let Err(error) = visited else { continue };
+            match error.root() {
                 // It was deleted after the listing.
-                Err(error) if is_not_found(&error) => continue,
-                Err(error) => Err(error.into()),
-                Ok(reader) => visit(&reader, observer),
-            };
-            if let Err(error) = visited {
-                report_failure(observer, error.at(id))?;
+                Error::Store(sessionlog::Error::NotFound { session, .. }) if session == id => {}
+                Error::Store(sessionlog::Error::Replaced { .. }) => {
+                    observer.warning(&format!(
+                        "{id} was replaced while it was being read, so some of it is left out"
+                    ));
+                }
+                Error::Store(_) if self.store.reader(id).is_err_and(|error| is_not_found(&error)) => {}
+                _ => report_failure(observer, error.at(id))?,
             }
         }
         Ok(())

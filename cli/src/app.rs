@@ -6,7 +6,7 @@ use sessionlog::{Durability, Reader, Seq, SessionState, Store};
 use sessionlog_audit::{Scope, sessions};
 
 use crate::failure::{Failure, Result};
-use crate::terminal::Out;
+use crate::terminal::{Out, warn};
 
 pub(crate) struct App {
     store_path: Option<PathBuf>,
@@ -37,6 +37,18 @@ impl App {
         Ok(Store::options().read_only(true).open(self.store_path()?)?)
     }
 
+    /// The same for a command that goes over every session, and so must say what it passes over.
+    pub(crate) fn whole_store(&self) -> Result<Store> {
+        let store = self.reading()?;
+        for folder in store.stray_folders()? {
+            let folder = folder.display();
+            warn(format_args!(
+                "passed over {folder}: its name is no session id. If it is a session, rename it in lowercase"
+            ));
+        }
+        Ok(store)
+    }
+
     pub(crate) fn writing(&self, durability: Durability) -> Result<Store> {
         Ok(Store::options().durability(durability).open(self.store_path()?)?)
     }
@@ -48,7 +60,9 @@ impl App {
 
     /// The named session, or else the whole store.
     pub(crate) fn scope(&self, name: Option<&str>) -> Result<Scope> {
-        let store = self.reading()?;
-        Ok(name.map_or_else(|| Ok(Scope::store(&store)), |name| Scope::session(&store, name))?)
+        Ok(match name {
+            Some(name) => Scope::session(&self.reading()?, name)?,
+            None => Scope::store(&self.whole_store()?),
+        })
     }
 }

@@ -7,7 +7,7 @@ use sessionlog_format::Fault;
 
 use crate::fs::IoError;
 use crate::store::session_of_folder;
-use crate::{Damage, LogName, Refusal, RefusalCode, Seq, SessionId, log};
+use crate::{Damage, LogName, Refusal, RefusalCode, RouteKey, Seq, SessionId, log};
 
 /// The result of a call to the engine.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -65,15 +65,20 @@ pub enum Error {
     /// the session: open it again.
     #[error("an earlier write to this session failed: open it again")]
     Poisoned,
-    /// Two machines have continued one log differently. Nothing was overwritten on either side. To go on from
-    /// the remote's events, [fork](crate::Store::fork) the session to keep your own, delete it, and pull.
-    #[error("{log} and its remote copy part at sequence {sequence}")]
+    /// Two machines have continued one log differently. Nothing was overwritten on either side. The remote's `follow`
+    /// keeps this store's events, and goes on from the remote's.
+    #[error(
+        "{} and its remote copy differ from event {sequence} on. Nothing was overwritten",
+        key.as_ref().map_or_else(|| log.to_string(), |key| format!("the route {key:?}"))
+    )]
     #[non_exhaustive]
     Diverged {
         /// The log.
         log: LogName,
         /// The first event that differs.
         sequence: Seq,
+        /// The key, if the log is a route's.
+        key: Option<RouteKey>,
     },
     /// A request to a remote failed, and went on failing. Both sides are valid: try again later.
     #[error("cannot use {url}: {cause}")]

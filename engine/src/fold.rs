@@ -51,8 +51,15 @@ impl<P: Projection> Follower<P> {
         &self.value
     }
 
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        self.bookmark
+    }
+
     /// Applies what was appended since the last look. If the log was replaced meanwhile, it is folded anew.
     pub fn catch_up(&mut self, dir: &Dir) -> Result<()> {
+        if self.bookmark.is_some_and(|bookmark| !bookmark.may_be_behind(dir)) {
+            return Ok(());
+        }
         // After an error there is no bookmark, because the value may hold half a batch.
         let cursor = self.bookmark.take().map(|bookmark| Cursor::resume(dir, &bookmark)).transpose()?;
         if let Some(mut cursor) = cursor.flatten() {

@@ -70,6 +70,7 @@ mod error;
 mod fold;
 mod fs;
 mod log;
+mod mail;
 mod mutex;
 mod reader;
 mod record;
@@ -111,4 +112,4 @@ pub use self::store::{
     ApplyMode, Archived, Claim, ForkOptions, ListCursor, ListQuery, ListedSession, Listing, LogName,
     PurgeReport, Purged, RepairReport, Store, StoreOptions, VerifyReport, Warning,
 };
-pub use self::watch::Watch;
+pub use self::watch::{Publisher, SessionChange, StoreWatch, Wakeup, Watch};

@@ -137,10 +137,15 @@ impl SessionState {
 
     #[inline]
     fn advance_calls(&mut self, event: &Event, mut tell: impl FnMut(&OpenCall, Change<'_>)) {
-        let Self { open_calls: open, stopped, pending, usage, turns, .. } = self;
+        let Self { open_calls: open, stopped, pending, usage, turns, family, .. } = self;
         let tell = |call: &mut OpenCall, change: Change<'_>| {
             match change {
                 Change::Opened => usage.count_tool_call(event),
+                Change::Finished => {
+                    if let Some(child) = &call.child {
+                        family.unfinished.remove(child);
+                    }
+                }
                 Change::Answered(pending, resolution) => call.take_answer(pending, resolution),
                 _ => {}
             }

@@ -9,6 +9,7 @@ pub mod simulation;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/embedding.md")]
+#[doc = include_str!("../../docs/processes.md")]
 #[doc = include_str!("../../docs/providers.md")]
 #[doc = include_str!("../../docs/remote.md")]
 #[doc = include_str!("../../docs/testing.md")]

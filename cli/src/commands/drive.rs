@@ -27,8 +27,10 @@ pub(super) struct Drive {
     /// Create the session with this workspace root, if it does not exist
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
+    #[command(flatten)]
+    tie: super::Tie,
     /// Print the JSON Schema of commands, answers and events
-    #[arg(long, exclusive = true)]
+    #[arg(long, conflicts_with = "session")]
     schema: bool,
 }
 
@@ -45,7 +47,7 @@ impl Drive {
             app.out.raw().write_all(include_bytes!("../../schema.json"))?;
             return Ok(Status::Success);
         };
-        let store = app.writing(Durability::Synced)?;
+        let store = self.tie.store(app, Durability::Synced)?;
         let mut session = match self.workspace {
             Some(root) => store.open_or_create(id, root)?,
             None => store.open_session(id)?,

@@ -66,7 +66,7 @@ impl Export {
         let redactor = is_redacted.then(|| Redactor::with_patterns(&self.redact_pattern)).transpose()?;
         let options =
             export::Options::new().redact(redactor).prices(self.prices.read()?).risks(self.risks.read()?);
-        let store = app.reading()?;
+        let store = app.whole_store()?;
         let Some(session) = &self.session else {
             let Some(folder) = self.output.filter(|path| format == export::Format::Html && path != "-")
             else {

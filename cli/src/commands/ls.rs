@@ -80,7 +80,7 @@ struct Row<'a> {
 
 impl Ls {
     pub(super) fn run(self, app: &mut App) -> Result<Status> {
-        let sessions = self.selection.query().run(&app.reading()?)?;
+        let sessions = self.selection.query().run(&app.whole_store()?)?;
         let mut table =
             Table::new(&["SESSION", "ACTIVE (UTC)", ">CALLS", ">COST", "PROJECT", "STATE", "TITLE"]);
         for listed @ Listed { id, summary, .. } in &sessions {

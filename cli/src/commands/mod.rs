@@ -15,6 +15,7 @@ mod import;
 mod log;
 mod ls;
 mod policy;
+mod post;
 mod purge;
 mod repair;
 mod rm;
@@ -62,6 +63,11 @@ enum Command {
     Import(import::Import),
     Append(append::Append),
     Drive(drive::Drive),
+    Inbox(post::Inbox),
+    Approve(post::Approve),
+    Deny(post::Deny),
+    Send(post::Send),
+    Cancel(post::Cancel),
     Ls(ls::Ls),
     Log(log::Log),
     State(state::State),
@@ -139,6 +145,11 @@ impl Cli {
             Command::Import(command) => command.run(app),
             Command::Append(command) => command.run(app),
             Command::Drive(command) => command.run(app),
+            Command::Inbox(command) => command.run(app),
+            Command::Approve(command) => command.run(app),
+            Command::Deny(command) => command.run(app),
+            Command::Send(command) => command.run(app),
+            Command::Cancel(command) => command.run(app),
             Command::Ls(command) => command.run(app),
             Command::Log(command) => command.run(app),
             Command::State(command) => command.run(app),
@@ -181,6 +192,27 @@ fn completions(app: &mut App, shell: clap_complete::Shell) -> Result<Status> {
     clap_complete::generate(shell, &mut Cli::command(), "sessionlog", &mut script);
     std::io::Write::write_all(app.out.raw(), &script)?;
     Ok(Status::Success)
+}
+
+/// For commands that can work on a store that hosts share.
+#[derive(clap::Args)]
+struct Tie {
+    /// Tie the store to this remote: pull the session first, and push what is written
+    #[cfg(feature = "remote")]
+    #[arg(long, value_name = "URL")]
+    remote: Option<String>,
+}
+
+impl Tie {
+    fn store(&self, app: &App, durability: Durability) -> Result<Store> {
+        #[cfg(feature = "remote")]
+        if let Some(url) = &self.remote {
+            let options =
+                Store::options().durability(durability).remote(sessionlog::remote::Remote::open(url)?);
+            return Ok(options.open(app.store_path()?)?);
+        }
+        app.writing(durability)
+    }
 }
 
 /// For commands that destroy something, and by default only say what they would do.

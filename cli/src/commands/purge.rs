@@ -25,6 +25,7 @@ pub(super) struct Purge {
 
 impl Purge {
     pub(super) fn run(self, app: &mut App) -> Result<Status> {
+        app.whole_store()?;
         let report = self.apply.store(app)?.purge(self.before, self.apply.mode())?;
         let bytes: u64 = report.purged.iter().map(|it| it.bytes).sum();
         if app.json {
@@ -49,6 +50,13 @@ impl Purge {
             let verb = self.apply.verb("Deleted", "Would delete");
             app.out.line(format_args!("{verb} {blobs} and {logs} ({}).", HumanBytes(bytes)))?;
             self.apply.remind(&mut app.out)?;
+        }
+        for replica in report.purged.iter().filter(|it| it.was_pulled && it.blobs.len() + it.logs.len() > 0) {
+            warn(format_args!(
+                "{} was pulled from a remote, and a purge is an event. Push it, or the two will diverge once the \
+                 remote's copy grows",
+                replica.session
+            ));
         }
         let mut status = Status::Success;
         for (id, error) in report.skipped {

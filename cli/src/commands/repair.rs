@@ -73,6 +73,12 @@ impl Repair {
         if self.apply.mode() == ApplyMode::Apply && !report.lost.is_empty() && !self.routes {
             out.line("A lost event may have been a revocation, so nothing is allowed until a user sets the mode again.")?;
         }
+        if !lost.is_empty() {
+            out.line(
+                "If a remote has what is lost, take that instead of repairing: `pull --verify` restores blobs, and `rm` \
+                 and then `pull` the whole session. A repaired session diverges from its remote copy.",
+            )?;
+        }
         self.apply.remind(out)
     }
 }

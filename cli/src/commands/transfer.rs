@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressState, ProgressStyle};
 use serde_json::json;
-use sessionlog::remote::{Remote, Transfer};
+use sessionlog::remote::{Kept, Remote, Transfer};
 use sessionlog::{Durability, Error, LogName, SessionId};
 
 use crate::app::App;
 use crate::failure::{Failure, Result, Status};
+use crate::terminal::note;
 use crate::terminal::text::counted;
 
 const FOLLOW_PAUSE: Duration = Duration::from_secs(1);
@@ -29,7 +30,7 @@ pub(super) struct Push {
     #[command(flatten)]
     target: Target,
     /// Keep pushing, once a second
-    #[arg(long, short)]
+    #[arg(long, short, conflicts_with = "verify")]
     follow: bool,
 }
 
@@ -41,6 +42,9 @@ pub(super) struct Push {
 pub(super) struct Pull {
     #[command(flatten)]
     target: Target,
+    /// Where the two have diverged, keep this store's events as a fork or in `diverged/`, and take the remote's
+    #[arg(long)]
+    resolve: bool,
 }
 
 #[derive(clap::Args)]
@@ -52,11 +56,16 @@ struct Target {
     /// If no keys are set, ask the cloud's metadata service for this machine's role
     #[arg(long)]
     ambient_credentials: bool,
+    /// Check every byte that the receiving side has, and send again what it has lost
+    #[arg(long)]
+    verify: bool,
 }
 
 impl Target {
     fn remote(&self) -> Result<Remote> {
-        Ok(Remote::options().environment().ambient_credentials(self.ambient_credentials).open(&self.url)?)
+        let remote =
+            Remote::options().environment().ambient_credentials(self.ambient_credentials).open(&self.url)?;
+        Ok(if self.verify { remote.verifying() } else { remote })
     }
 
     /// Tells of one log's transfer, or gives its failure.
@@ -67,10 +76,11 @@ impl Target {
         log: &LogName,
         outcome: Result<Transfer, Error>,
     ) -> Result<()> {
-        let Transfer { events, last_sequence, .. } = outcome.map_err(|error| self.explain(log, error))?;
+        let Transfer { events, last_sequence, restored, .. } =
+            outcome.map_err(|error| self.explain(log, error))?;
         let session_id = if let LogName::Session(id) = log { Some(id) } else { None };
         if app.json {
-            app.out.json(&json!({"session_id": session_id, "log": log.folder(), verb: events, "last_sequence": last_sequence}))?;
+            app.out.json(&json!({"session_id": session_id, "log": log.folder(), verb: events, "last_sequence": last_sequence, "restored": restored}))?;
         } else {
             let name = session_id.map_or_else(|| log.folder(), ToString::to_string);
             let what = if events == 0 {
@@ -78,24 +88,26 @@ impl Target {
             } else {
                 format!("{verb} {}", counted(events, "event"))
             };
-            app.out.line(format_args!("{name}: {what}"))?;
+            let restored = if restored == 0 {
+                String::new()
+            } else {
+                format!("; restored {}", counted(restored, "object"))
+            };
+            app.out.line(format_args!("{name}: {what}{restored}"))?;
         }
         Ok(app.out.flush()?)
     }
 
     fn explain(&self, log: &LogName, error: Error) -> Failure {
-        match (log, &error) {
-            (LogName::Session(id), Error::Diverged { .. }) => Failure::new(
-                Status::Refused,
-                "diverged",
-                format_args!(
-                    "{error}, and neither was changed. Save this store's events with `sessionlog fork {id}`; \
-                 then `sessionlog rm {id} --apply` and `sessionlog pull {} {id}` take the remote's",
-                    self.url
-                ),
-            ),
-            _ => error.into(),
+        if !matches!(error, Error::Diverged { .. }) {
+            return error.into();
         }
+        let (url, id) =
+            (&self.url, if let LogName::Session(id) = log { format!(" {id}") } else { String::new() });
+        let advice = format!(
+            "`sessionlog pull --resolve {url}{id}` keeps this store's events, and takes the remote's"
+        );
+        Failure::new(Status::Refused, "diverged", format_args!("{error}. {advice}"))
     }
 
     /// Reports every outcome, and gives the worst status.
@@ -107,7 +119,10 @@ impl Target {
 
 impl Push {
     pub(super) fn run(self, app: &mut App) -> Result<Status> {
-        let (remote, store) = (self.target.remote()?, app.reading()?);
+        let (remote, store) = (
+            self.target.remote()?,
+            if self.target.session.is_some() { app.reading()? } else { app.whole_store()? },
+        );
         let session = match self.target.session.as_deref().map(|name| (name, app.open(name))) {
             Some((_, Ok(session))) => Some(session.id().clone()),
             // It may be about to be created.
@@ -147,7 +162,7 @@ impl Push {
 impl Pull {
     pub(super) fn run(self, app: &mut App) -> Result<Status> {
         let (remote, store) = (self.target.remote()?, app.writing(Durability::Synced)?);
-        let outcomes = with_progress(&remote, "pulling", || match &self.target.session {
+        let mut outcomes = with_progress(&remote, "pulling", || match &self.target.session {
             Some(name) => Ok(vec![(LogName::Session(SessionId::new(name)?), remote.pull(&store, name))]),
             None => remote.pull_all(&store),
         })?;
@@ -157,6 +172,22 @@ impl Pull {
                 "not_found",
                 format_args!("there is nothing at {}", self.target.url),
             ));
+        }
+        for (log, outcome) in outcomes.iter_mut().filter(|_| self.resolve) {
+            if matches!(outcome, Err(Error::Diverged { .. })) {
+                *outcome = remote.follow(&store, log).map(|(kept, transfer)| {
+                    match kept {
+                        Some(Kept::Fork(id)) => {
+                            note(format_args!("This store's events of {log} are now the session {id}."))
+                        }
+                        Some(Kept::Folder(path)) => {
+                            note(format_args!("This store's copy of {log} is now in {}.", path.display()))
+                        }
+                        _ => {}
+                    }
+                    transfer
+                });
+            }
         }
         Ok(self.target.report_all(app, "pulled", outcomes))
     }

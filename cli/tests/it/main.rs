@@ -4,6 +4,9 @@ mod append;
 mod audit;
 mod browser;
 mod calls;
+#[cfg(unix)]
+mod coding_agent;
+mod drive;
 mod errors;
 mod export;
 mod hooks;
@@ -15,9 +18,11 @@ mod import_newer;
 mod import_refresh;
 mod maintenance;
 mod policies;
+mod posting;
 mod questions;
 mod reading;
 mod recordings;
+mod strays;
 mod support;
 #[cfg(feature = "remote")]
 mod transfer;

@@ -42,12 +42,12 @@ fn the_second_of_two_continuations_is_refused_with_the_way_out() {
     let files = second.stored_files();
     for command in ["push", "pull"] {
         let refusal = second.run(&[command, &url]).expect(1).stderr;
-        assert_contains(&refusal, &[&format!("sequence {parting}"), "`sessionlog fork s`"]);
+        assert_contains(&refusal, &[&format!("from event {parting} on"), "`sessionlog pull --resolve"]);
     }
     assert_eq!(second.stored_files(), files);
-    for way_out in [&["fork", "s"][..], &["rm", "s", "--apply"], &["pull", &url, "s"]] {
-        second.text(way_out);
-    }
+    let kept = second.run(&["pull", "--resolve", &url, "s"]).expect(0).stderr;
+    let fork = kept.trim_end().trim_end_matches('.').rsplit(' ').next().unwrap();
+    assert_contains(&second.text(&["log", fork]), &["second"]);
     assert_eq!(second.json(&["verify", "s"]), first.json(&["verify", "s"]));
 }
 
@@ -95,4 +95,36 @@ fn s3_is_set_up_by_the_usual_variables() {
     assert_eq!([run(&here, "push", "wrong"), run(&here, "push", "test-secret-key")], [5, 0]);
     assert_eq!(run(&there, "pull", "test-secret-key"), 0);
     assert_eq!(there.json(&["verify"]), here.json(&["verify"]));
+}
+
+#[test]
+fn a_diverged_route_is_named_by_its_key_saved_and_resolved() {
+    use sessionlog::routes::RouteModelOverridden;
+    let (first, second) = (Scratch::new(), Scratch::new());
+    let route =
+        |scratch: &Scratch| sessionlog::Store::open(scratch.path("store")).unwrap().route("chat:7").unwrap();
+    for (scratch, model) in [(&first, "large"), (&second, "small")] {
+        route(scratch).append([RouteModelOverridden::new(model)]).unwrap();
+    }
+    first.text(&["push", &url(&first)]);
+    assert_contains(&second.run(&["pull", &url(&first)]).expect(1).stderr, &["chat:7"]);
+    assert_contains(&second.run(&["pull", "--resolve", &url(&first)]).expect(0).stderr, &["diverged"]);
+    assert_eq!(route(&second).state().unwrap(), route(&first).state().unwrap());
+    assert_eq!(std::fs::read_dir(second.path("store/diverged")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_purge_warns_only_on_a_store_that_pulled() {
+    let (here, replica) = (Scratch::gated(), Scratch::new());
+    sessionlog::Store::open(here.path("store"))
+        .unwrap()
+        .open_session("s")
+        .unwrap()
+        .save_blob("b", "Bytes")
+        .unwrap();
+    here.text(&["push", &url(&here)]);
+    replica.text(&["pull", &url(&here)]);
+    let purge = ["purge", "--before", "2100-01-01"];
+    assert_contains(&replica.run(&purge).expect(0).stderr, &["s was pulled"]);
+    assert_eq!(here.run(&purge).expect(0).stderr, "");
 }

@@ -8,7 +8,8 @@ mod tools;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sessionlog::agent::{Authorization, Choice, resolve_path};
+use sessionlog::agent::{Authorization, Call, Response, Step, resolve_path};
+use sessionlog::calls::CallPhase;
 use sessionlog::context::ModelReply;
 use sessionlog::goals::Budget;
 use sessionlog::permissions::{Access, GrantAdded, Rule};
@@ -40,9 +41,9 @@ pub fn prepare(folder: &Path) -> Result<PathBuf> {
 /// Works until the goal is met or nothing more can be done, and tells `say` of each step.
 pub fn work(store: &Store, workspace: &Path, user: User, say: &mut dyn FnMut(&str)) -> Result<()> {
     let mut session = store.open_or_create(SESSION, workspace)?;
-    for call in session.settle_interrupted_calls()? {
+    for call in session.state().open_calls.iter().filter(|call| call.phase == CallPhase::OutcomeUnknown) {
         say(&format!(
-            "settled  {}: it started, its outcome is unknown, and it will not run again",
+            "found    {}: it started, its outcome is unknown, and it will not run again",
             call.call_id
         ));
     }
@@ -50,31 +51,25 @@ pub fn work(store: &Store, workspace: &Path, user: User, say: &mut dyn FnMut(&st
         brief(&mut session, workspace)?;
     }
     loop {
-        if let Some(request) = session.next_request().filter(|_| user == User::Present) {
-            session.resolve(&request, Choice::Once, Actor::user().name("demo"))?;
-            say(&format!("approved {}, which had been waiting for the user", request.request_id));
-        } else if let Some(call) = session.next_call()? {
-            // Resolved once, so that the path which is checked is the path which is used.
-            let tool = Tool::parse(&call, workspace);
-            match session.authorize(&call, tool.iter().filter_map(Tool::need))? {
-                Authorization::Allow(permit) => {
-                    let running = session.start(permit)?;
-                    say(&format!("started  {} {}", call.id(), call.tool_name()));
-                    let output = tool.and_then(|tool| tool.run(&mut session, say));
-                    session.finish(running, output)?;
-                }
-                Authorization::Ask(request) => {
-                    say(&format!("asked    {} to {}", request.request_id, request.subject()))
-                }
-                Authorization::Deny(check) => say(&format!("denied   {}: {}", call.id(), check.reason)),
-                _ => return Err("an unknown verdict".into()),
+        match session.next_step()? {
+            Step::Model(request) => {
+                let reply = ModelReply::from_anthropic(&model::respond(&request.to_anthropic())?)?;
+                say(&format!("model    {}", reply.reply.blocks[0].text));
+                session.reply(request, reply)?;
             }
-        } else if session.should_continue() {
-            let reply = ModelReply::from_anthropic(&model::respond(&session.context()?.to_anthropic())?)?;
-            say(&format!("model    {}", reply.reply.blocks[0].text));
-            session.record_reply(reply)?;
-        } else {
-            break;
+            Step::Call(call) if session.apply_tool(&call)? => {
+                say(&format!("applied  {} {}", call.id(), call.tool_name()))
+            }
+            Step::Call(call) => run_call(&mut session, &call, workspace, say)?,
+            Step::Ask(pending) if user == User::Away => {
+                say(&format!("asked    {}", pending.request.subject()))
+            }
+            Step::Ask(pending) => {
+                session.answer(pending.id(), Response::Allow, Actor::user().name("demo"))?;
+                say(&format!("approved {}, which had been waiting for the user", pending.id));
+            }
+            // Nothing here runs in the background, so to wait is to wait for a user who is away.
+            _ => break,
         }
     }
     if let Some(goal) = session.state().goal() {
@@ -83,12 +78,26 @@ pub fn work(store: &Store, workspace: &Path, user: User, say: &mut dyn FnMut(&st
     Ok(session.close()?)
 }
 
+fn run_call(session: &mut Session, call: &Call, workspace: &Path, say: &mut dyn FnMut(&str)) -> Result<()> {
+    // Resolved once, so that the path which is checked is the path which is used.
+    let tool = Tool::parse(call, workspace);
+    match session.authorize(call, tool.iter().map(Tool::need))? {
+        Authorization::Allow(permit) => {
+            let running = session.start(permit)?;
+            say(&format!("started  {} {}", call.id(), call.tool_name()));
+            session.finish(running, tool.and_then(|tool| tool.run(say)))?;
+        }
+        Authorization::Deny(check) => say(&format!("denied   {}: {}", call.id(), check.reason)),
+        // The next step brings the request.
+        _ => {}
+    }
+    Ok(())
+}
+
 /// Every step here is a no-op when repeated, and the message comes last, so a crash in the middle is harmless.
 fn brief(session: &mut Session, workspace: &Path) -> Result<()> {
     let setup = [
         Draft::new(SessionTitleUpdated::new("Release 1.2")),
-        Draft::new(GrantAdded::allow(Rule::tool("set_task"))),
-        Draft::new(GrantAdded::allow(Rule::tool("complete_goal"))),
         Draft::new(GrantAdded::deny(Rule::tree(resolve_path(".env", workspace)?, Access::Read))),
     ];
     session.append_batch(setup.map(|draft| draft.actor(Actor::user().name("demo"))))?;

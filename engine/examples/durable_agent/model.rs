@@ -8,21 +8,21 @@ use super::Result;
 /// What the script says at each stage, and the calls that it wants to have made by the end of it.
 fn script() -> [(&'static str, Vec<Value>); 4] {
     let call = |name, input| json!({"name": name, "input": input});
-    let plan = vec![
-        call("set_task", json!({"id": "changelog", "title": "Add 1.2 to the changelog"})),
-        call("set_task", json!({"id": "announce", "title": "Announce 1.2"})),
-        call("read_file", json!({"path": ".env"})),
-    ];
+    let todos = |status| {
+        let items = ["Add 1.2 to the changelog", "Announce 1.2"]
+            .map(|title| json!({"title": title, "status": status}));
+        call("set_todos", json!({"todos": items}))
+    };
+    let plan = vec![todos("pending"), call("read_file", json!({"path": ".env"}))];
     let act = vec![
         call("append_file", json!({"path": "../announcements.txt", "line": "1.2 is out, with dark mode."})),
         call("append_file", json!({"path": "CHANGELOG.md", "line": "- 1.2: dark mode"})),
     ];
-    let done = |id| call("set_task", json!({"id": id}));
     [
         ("I will plan, and look around.", plan),
         ("Now the two edits.", act),
-        ("Both are in place.", vec![done("changelog"), done("announce")]),
-        ("The goal is met.", vec![call("complete_goal", json!({}))]),
+        ("Both are in place.", vec![todos("completed")]),
+        ("The goal is met.", vec![call("update_goal", json!({"status": "complete"}))]),
     ]
 }
 
@@ -35,7 +35,10 @@ pub fn respond(messages: &[Json]) -> Result<String> {
     let mut stages = script()
         .into_iter()
         .map(|(text, calls)| (text, Vec::from_iter(calls.iter().filter_map(|it| next(it, &blocks)))));
-    let (text, calls) = stages.find(|(_, calls)| !calls.is_empty()).ok_or("the script has ended")?;
+    let (text, calls) = stages
+        .find(|(_, calls)| !calls.is_empty())
+        .unwrap_or(("Version 1.2 is recorded and announced.", Vec::new()));
+    let stop_reason = if calls.is_empty() { "end_turn" } else { "tool_use" };
     let is_checking = calls.iter().any(|call| call["name"] == "read_file" && call["input"]["path"] != ".env");
     let text = if is_checking { "I cannot tell whether that edit happened, so I will look." } else { text };
     let calls = calls.iter().enumerate().map(|(index, call)| {
@@ -44,7 +47,7 @@ pub fn respond(messages: &[Json]) -> Result<String> {
     let content: Vec<_> = [json!({"type": "text", "text": text})].into_iter().chain(calls).collect();
     // Four characters to a token is near enough for a script.
     let usage = json!({"input_tokens": json!(messages).to_string().len() / 4, "output_tokens": json!(content).to_string().len() / 4});
-    Ok(json!({"id": format!("msg_{step}"), "model": "script", "stop_reason": "tool_use", "content": content, "usage": usage}).to_string())
+    Ok(json!({"id": format!("msg_{step}"), "model": "script", "stop_reason": stop_reason, "content": content, "usage": usage}).to_string())
 }
 
 /// The call that would bring `wanted` about, or none if that is settled.

@@ -1,11 +1,15 @@
 //! Carrying out a command: gathering what it may look at, letting it decide, and writing what it asks for.
 
+use std::time::Duration;
+
 use super::past::StoredPast;
 use super::{Answer, Command};
-use crate::commands::{AnyCommand, Decide, Desk, Effects, Memory, Surroundings};
+use crate::commands::{AnyCommand, Decide, Desk, Effects, Mail, Memory, Surroundings};
+use crate::error::or_warn;
 use crate::ledger::Author;
+use crate::mail::{self, MailLock};
 use crate::mutex::lock;
-use crate::{Draft, Durability, Error, Projection, Refusal, RefusalCode, Result, Session};
+use crate::{Draft, Durability, Error, Projection, Refusal, RefusalCode, Result, Seq, Session, SessionId};
 
 impl Session {
     /// Carries out a command that came as data. This is what `sessionlog drive` does with each line.
@@ -26,10 +30,13 @@ impl Session {
     /// Those of the method that does the same.
     pub fn execute(&mut self, command: Command) -> Result<Answer> {
         let mut command = AnyCommand::from(command);
-        let blobs = match &mut command {
-            AnyCommand::Finish(finish) => self.move_into_blobs(finish)?,
-            _ => Vec::new(),
-        };
+        let mut blobs = Vec::new();
+        match &mut command {
+            AnyCommand::Finish(finish) => blobs = self.move_into_blobs(finish)?,
+            AnyCommand::AwaitNews(wait) => _ = self.wait(Duration::from_millis(wait.timeout_ms))?,
+            AnyCommand::TakeOver(_) => self.take_over()?,
+            _ => {}
+        }
         self.run_after(blobs, command)
     }
 
@@ -39,6 +46,34 @@ impl Session {
 
     /// `blobs` are the events of blobs that were stored for the command. They lead its batch.
     pub(super) fn run_after<C: Decide>(&mut self, blobs: Vec<Draft>, command: C) -> Result<C::Answer> {
+        match command.mail() {
+            Mail::Hold => self.holding_mail(|session| {
+                // A "no" to an ancestor must not slip in between either.
+                let _locks =
+                    if command.looks_around() { session.hold_mail_of_ancestors() } else { Vec::new() };
+                session.run_now(blobs, command)
+            }),
+            Mail::TakeIn if mail::is_waiting(self.dir()?) => {
+                self.holding_mail(|_| Ok(()))?;
+                self.run_now(blobs, command)
+            }
+            Mail::TakeIn | Mail::Leave => self.run_now(blobs, command),
+        }
+    }
+
+    fn hold_mail_of_ancestors(&self) -> Vec<MailLock> {
+        if self.state().overseer().is_none() {
+            return Vec::new();
+        }
+        let (store, mut relatives) = (self.store(), lock(&self.relatives));
+        relatives.read_family(store, self.id(), self.state());
+        // Every session locks upwards, so two never wait for each other.
+        let ancestors = relatives.line_of(self.id(), self.state()).map(|(parent, _)| parent);
+        let take = |id: &SessionId| MailLock::take(&store.reader_unchecked(id.clone()).dir);
+        ancestors.filter_map(|id| or_warn(take(id), format_args!("lock the mail of {id}"))).collect()
+    }
+
+    fn run_now<C: Decide>(&mut self, blobs: Vec<Draft>, command: C) -> Result<C::Answer> {
         if command.looks_around() {
             self.follow_relatives()?;
         }
@@ -71,7 +106,7 @@ impl Session {
         work: impl FnOnce(&mut Desk<'_>) -> Result<T, Refusal>,
     ) -> Result<(T, Effects, Memory)> {
         let (store, id, memory) = (self.store().clone(), self.id().clone(), self.memory.clone());
-        let relatives = self.relatives.clone();
+        let (relatives, leases) = (self.relatives.clone(), self.leases());
         let mut relatives = lock(&relatives);
         relatives.read_route(&store, self.state())?;
         let (state, dir, views) = self.parts()?;
@@ -84,6 +119,7 @@ impl Session {
             templates: store.notice_templates(),
             route: relatives.route_of(state),
             relatives: &family,
+            others: &leases,
         };
         let mut past = StoredPast::new(dir, state, views).with_store(&store);
         let mut desk = Desk::new(state, memory, around, &mut past);
@@ -94,7 +130,7 @@ impl Session {
 
     /// Says whether the session's log grew.
     fn carry_out(&mut self, blobs: Vec<Draft>, effects: Effects, memory: Memory) -> Result<bool> {
-        let Effects { route, mut batch, sync, child, finished_child } = effects;
+        let Effects { route, mut batch, sync, start, child, finished_child } = effects;
         if let Some(key) = self.state().settings.route.as_ref().filter(|_| !route.is_empty()) {
             match self.store().route(key)?.append(route) {
                 // Its goal was replaced just now, and the new one owes nothing for this.
@@ -118,9 +154,15 @@ impl Session {
         };
         let has_grown = !events.is_empty();
         self.memory = memory;
+        self.call_off_work();
         self.parts()?.2.remember_calls(events);
 
+        if let Some((start, never_started)) = start {
+            self.push_start(start, never_started)?;
+        }
         if let Some((id, first)) = child {
+            // Otherwise another host could take over, and give the same call a second sub-agent.
+            self.push_if_tied()?;
             match self.store().create_child(self.id(), &id, first) {
                 Err(Error::Exists { .. }) => {}
                 created => created?.close()?,
@@ -130,6 +172,15 @@ impl Session {
             self.store().unlink_child(self.id(), &id);
         }
         Ok(has_grown)
+    }
+
+    /// The remote decides between hosts: the call may run only if its start got there.
+    fn push_start(&mut self, start: Seq, never_started: Draft) -> Result<()> {
+        let pushed = self.mark_as_local(start).and_then(|()| self.push_if_tied());
+        if pushed.is_err() {
+            or_warn(self.append(never_started), "record that a call did not start");
+        }
+        pushed
     }
 
     /// Asks a question of the rules through a shared reference, as if the session had just followed its relatives.
@@ -146,6 +197,7 @@ impl Session {
             templates: store.notice_templates(),
             route: relatives.route_of(self.state()),
             relatives: &family,
+            others: &self.leases(),
         };
         let mut views = Default::default();
         let mut past = StoredPast::new(&self.reader().dir, self.state(), &mut views);

@@ -40,10 +40,12 @@ mod children;
 mod execute;
 mod files;
 mod goals;
+mod leases;
 mod output;
 mod past;
 mod paths;
 mod people;
+mod posting;
 mod queries;
 mod relatives;
 mod steps;
@@ -54,9 +56,11 @@ pub use sessionlog_projections::commands::{
 };
 
 pub use self::files::{ChangedBy, FileCheck, Staging};
+pub use self::leases::Lease;
 pub use self::output::Output;
 pub use self::paths::resolve_path;
 pub use self::people::TakeBack;
-pub use self::queries::Inbox;
+pub use self::posting::Posted;
+pub use self::queries::{FoundCall, Inbox};
 pub(crate) use self::relatives::Relatives;
 pub use crate::store::FileLock;

@@ -3,7 +3,9 @@
 use crate::artifact_files::read_blob;
 use crate::artifacts::{Artifacts, BlobRef};
 use crate::attachments::{AttachmentStaged, Attachments};
-use crate::commands::{Desk, GetContext, Memory, Past, Surroundings, history_is_current, history_to_fold};
+use crate::commands::{
+    Alone, Desk, GetContext, Memory, Past, Surroundings, history_is_current, history_to_fold,
+};
 use crate::context::{Context, Sources};
 use crate::fs::Dir;
 use crate::history::History;
@@ -42,6 +44,7 @@ impl Reader {
             templates: &Default::default(),
             route: None,
             relatives: &[],
+            others: &Alone,
         };
         let mut views = Views::default();
         let mut past = StoredPast::new(&self.dir, &state, &mut views);

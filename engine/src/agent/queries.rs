@@ -1,10 +1,14 @@
 //! Questions that need more than one projection, or more than one session.
 
+use crate::calls::{CallRecord, ToolExecEnd, Trail};
 use crate::executions::Execution;
 use crate::inbox::Pending;
 use crate::planning::{TaskContext, TaskResults};
 use crate::runs::in_timeline;
-use crate::{Archived, Event, Filter, ListQuery, Reader, Result, RunId, SessionId, Store, TaskId};
+use crate::{
+    Archived, Error, Event, Filter, ListQuery, Payload, Reader, Result, RunId, Session, SessionId, Store,
+    TaskId,
+};
 
 impl Reader {
     /// What a sub-agent needs to know about a task's place in the plan, if the task is on a board.
@@ -42,6 +46,38 @@ impl Reader {
     }
 }
 
+/// A call, with its result if it has one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FoundCall {
+    /// The call as the audit sees it.
+    pub record: CallRecord,
+    /// Its result. Large output is in the blobs that this names.
+    pub result: Option<ToolExecEnd>,
+}
+
+impl Session {
+    /// The newest call with this id, in any turn. The first use folds the session's [`Trail`], which the handle then
+    /// keeps current.
+    ///
+    /// # Errors
+    ///
+    /// Those of a [`Reader`].
+    pub fn find_call(&mut self, call_id: impl AsRef<str>) -> Result<Option<FoundCall>> {
+        let calls = self.view::<Trail>()?.calls();
+        let Some(record) = calls.iter().rfind(|call| call.call_id == call_id.as_ref()).cloned() else {
+            return Ok(None);
+        };
+        let (_, dir, views) = self.parts()?;
+        let event = record.result_sequence.map(|sequence| views.event(dir, sequence)).transpose()?;
+        let result = match event.map(|event| &event.payload) {
+            Some(Payload::ToolExecEnd(result)) => Some((**result).clone()),
+            _ => None,
+        };
+        Ok(Some(FoundCall { record, result }))
+    }
+}
+
 /// What waits for a person, across a store.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -53,7 +89,8 @@ pub struct Inbox {
 }
 
 impl Store {
-    /// Everything that waits for a person, in every session. Only a session's writer can resolve its requests.
+    /// Everything that waits for a person, in every session. [Post](Self::post) the answers.
+    /// A request that has its answer in the mail is left out.
     ///
     /// # Errors
     ///
@@ -64,10 +101,11 @@ impl Store {
             if session.summary.is_ok_and(|summary| summary.pending_count == 0) {
                 continue;
             }
-            match self.reader(&session.id).and_then(|reader| reader.state()) {
+            match self.reader(&session.id).and_then(|reader| self.state_after_mail(&reader)) {
                 Ok(state) => {
                     inbox.pending.extend(state.pending.iter().map(|it| (session.id.clone(), it.clone())))
                 }
+                Err(Error::NotFound { .. }) => {}
                 Err(_) => inbox.unreadable.push(session.id),
             }
         }

@@ -4,20 +4,64 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::posting::Rehearsal;
 use crate::commands::Relative;
 use crate::error::or_warn;
 use crate::fold::Follower;
 use crate::goals::Goals;
 use crate::routes::Route;
-use crate::{Error, LogName, Result, RouteKey, SessionId, SessionState, Store};
+use crate::steps::CommandPosted;
+use crate::{Error, LogName, Reader, Result, RouteKey, SessionId, SessionState, Store, mail};
 
 #[derive(Default)]
 pub(crate) struct Relatives {
-    sessions: BTreeMap<SessionId, Follower<SessionState>>,
+    sessions: BTreeMap<SessionId, Related>,
     routes: BTreeMap<RouteKey, Follower<Route>>,
 }
 
+struct Related {
+    reader: Reader,
+    log: Follower<SessionState>,
+    letters: Vec<CommandPosted>,
+    /// Its state once those letters are taken in. A parent that is busy with its sub-agent reads no mail, yet a
+    /// cancel that was posted to it must stop the sub-agent.
+    after_mail: Option<SessionState>,
+}
+
+impl Related {
+    fn new(reader: Reader) -> Self {
+        Self { reader, log: Follower::default(), letters: Vec::new(), after_mail: None }
+    }
+
+    fn value(&self) -> &SessionState {
+        self.after_mail.as_ref().unwrap_or(self.log.value())
+    }
+
+    fn catch_up(&mut self, store: &Store) -> Result<()> {
+        // The mail is read first. If the writer takes it in meanwhile, the log has it.
+        self.letters = mail::read(&self.reader.dir)?;
+        self.log.catch_up(&self.reader.dir)?;
+        self.after_mail = None;
+        if !self.letters.is_empty() {
+            let rehearsal = Rehearsal::after(store, &self.reader, self.log.value().clone(), &self.letters)?;
+            self.after_mail = Some(rehearsal.ledger.state().clone());
+        }
+        Ok(())
+    }
+
+    fn has_news(&self) -> bool {
+        let dir = &self.reader.dir;
+        self.log.bookmark().is_some_and(|bookmark| bookmark.may_be_behind(dir))
+            || mail::read(dir).is_ok_and(|letters| letters != self.letters)
+    }
+}
+
 impl Relatives {
+    /// Whether a relative has changed since it was read.
+    pub(super) fn have_news(&self) -> bool {
+        self.sessions.values().any(Related::has_news)
+    }
+
     /// Reads a session's ancestors, and every sub-agent at work under any of them or under the session itself.
     ///
     /// One that cannot be read is left out, so what was last copied from it stays in force.
@@ -29,8 +73,9 @@ impl Relatives {
             if !seen.insert(id.clone()) {
                 continue;
             }
-            let mut session = earlier.remove(&id).unwrap_or_default();
-            let read = match session.catch_up(&store.reader_unchecked(id.clone()).dir) {
+            let mut session =
+                earlier.remove(&id).unwrap_or_else(|| Related::new(store.reader_unchecked(id.clone())));
+            let read = match session.catch_up(store) {
                 Err(Error::NotFound { .. }) => None,
                 read => or_warn(read, format_args!("read the related session {id}")),
             };
@@ -77,6 +122,6 @@ impl Relatives {
 
 /// A session's parent, and its sub-agents that may be at work.
 fn neighbours(store: &Store, id: &SessionId, state: &SessionState) -> Vec<SessionId> {
-    let of_calls = state.open_calls.iter().filter_map(|call| call.child.clone());
-    store.linked_children(id).into_iter().chain(of_calls).chain(state.overseer().cloned()).collect()
+    let known = state.family.unfinished.iter().chain(state.overseer()).cloned();
+    store.linked_children(id).into_iter().chain(known).collect()
 }

@@ -1,5 +1,7 @@
 //! Blobs: files that are named by their SHA-256 and never change.
 
+use sha2::Digest;
+
 use crate::artifacts::{ArtifactKind, Artifacts};
 use crate::fs::{Dir, SyncPoint, Syncs};
 use crate::{Error, RefusalCode, Result, Seq, Sha256, log};
@@ -8,6 +10,11 @@ pub(super) const FOLDER: &str = "blobs";
 
 /// The most that one blob may hold: 1 GiB.
 pub const MAX_BLOB_BYTES: u64 = 1 << 30;
+
+/// A blob goes to and from a remote in pieces of this size, which is the smallest part that S3 takes.
+pub(crate) const PIECE_BYTES: u64 = 5 << 20;
+
+const WRONG_HASH: &str = "the blob does not match its hash";
 
 /// Makes a blob durable in a session's folder.
 pub(crate) fn write_blob(dir: &Dir, bytes: &[u8]) -> Result<Sha256> {
@@ -37,11 +44,58 @@ pub(crate) fn read_stored(dir: &Dir, hash: Sha256, sequence: Seq) -> Result<Opti
     let (folder, name) = (dir.child(FOLDER), hash.to_string());
     let cause = match folder.read(&name, MAX_BLOB_BYTES + 1)? {
         Some(bytes) if Sha256::of(&bytes) == hash => return Ok(Some(bytes)),
-        Some(_) => "the blob does not match its hash",
+        Some(_) => WRONG_HASH,
         None if folder.len(&marker_name(hash))?.is_some() => return Ok(None),
         None => "the blob is missing",
     };
     Err(log::Error::damaged(folder.join(&name), 0, Some(sequence.0), cause).into())
+}
+
+/// Goes through a blob in pieces, in bounded memory, and checks it at the end. Says whether it is there, as opposed to
+/// marked as absent.
+pub(crate) fn read_pieces(
+    dir: &Dir,
+    hash: Sha256,
+    sequence: Seq,
+    visit: &mut dyn FnMut(Vec<u8>) -> Result<()>,
+) -> Result<bool> {
+    let Some(file) = dir.child(FOLDER).find(&hash.to_string())? else {
+        return read_stored(dir, hash, sequence).map(|stored| stored.is_some());
+    };
+    let (len, mut hasher) = (file.len()?, sha2::Sha256::new());
+    for offset in (0..len).step_by(PIECE_BYTES as usize) {
+        let piece = file.read_range(offset, PIECE_BYTES.min(len - offset))?;
+        hasher.update(&piece);
+        visit(piece)?;
+    }
+    if hasher.finalize()[..] != hash.0 {
+        return Err(log::Error::damaged(file.path().to_owned(), 0, Some(sequence.0), WRONG_HASH).into());
+    }
+    Ok(true)
+}
+
+/// Makes a blob durable that arrives in pieces. `next_piece` checks the hash before it says that there are no more.
+#[cfg(feature = "remote")]
+pub(crate) fn write_pieces(
+    dir: &Dir,
+    hash: Sha256,
+    next_piece: &mut dyn FnMut() -> Result<Option<bytes::Bytes>>,
+) -> Result<()> {
+    let syncs = Syncs::BytesAndName(SyncPoint::Artifact, SyncPoint::ArtifactName);
+    dir.subfolder(FOLDER)?.replace_with(&hash.to_string(), syncs, |file| {
+        let mut offset = 0;
+        while let Some(piece) = next_piece()? {
+            file.write_at(&piece, offset)?;
+            offset += piece.len() as u64;
+        }
+        Ok(())
+    })
+}
+
+/// The size of a blob's file, if there is one.
+#[cfg(feature = "remote")]
+pub(crate) fn stored_len(dir: &Dir, hash: Sha256) -> Result<Option<u64>> {
+    Ok(dir.child(FOLDER).len(&hash.to_string())?)
 }
 
 pub(super) fn marker_name(hash: Sha256) -> String {

@@ -6,6 +6,8 @@
 
 use sessionlog_format::checksum;
 
+use super::blobs::PIECE_BYTES;
+use super::log_sums::{self, Sum};
 use crate::artifacts::{Artifact, ArtifactKind, Artifacts};
 use crate::fs::{Access, Dir, File, SyncPoint, Syncs};
 use crate::{Error, RefusalCode, Result, Seq, Timestamp, log};
@@ -80,11 +82,15 @@ pub(super) fn file_name(sequence: Seq) -> String {
 pub(crate) fn create_background_log(dir: &Dir, sequence: Seq, now: Timestamp) -> Result<()> {
     let header = Extent { bytes: 0, updated_at: now }.encode();
     let syncs = Syncs::BytesAndName(SyncPoint::Artifact, SyncPoint::ArtifactName);
-    Ok(dir.subfolder(FOLDER)?.replace(&file_name(sequence), &header, syncs)?)
+    let folder = dir.subfolder(FOLDER)?;
+    // A log that was never named by an event may have had this sequence.
+    folder.remove(&log_sums::file_name(sequence))?;
+    Ok(folder.replace(&file_name(sequence), &header, syncs)?)
 }
 
 /// Removes the file of an artifact that has been replaced, if it was a log.
 pub(crate) fn discard_log(dir: &Dir, replaced: &Artifact) -> Result<()> {
+    dir.child(FOLDER).remove(&log_sums::file_name(replaced.sequence))?;
     Ok(dir.child(FOLDER).remove(&file_name(replaced.sequence))?)
 }
 
@@ -95,18 +101,88 @@ pub(crate) fn append_background_log(
     chunk: &[u8],
     now: Timestamp,
 ) -> Result<()> {
-    let (file, old) = open(dir, super::find(artifacts, r#ref, ArtifactKind::Log)?, Access::Write)?;
-    if chunk.is_empty() {
+    let artifact = super::find(artifacts, r#ref, ArtifactKind::Log)?;
+    BackgroundLog::open(dir, artifact, Access::Write)?.append(chunk, now)
+}
+
+/// One log's file, as it was when it was opened.
+pub(crate) struct BackgroundLog<'a> {
+    session: &'a Dir,
+    sequence: Seq,
+    stored_sum: Sum,
+    file: File,
+    extent: Extent,
+}
+
+impl<'a> BackgroundLog<'a> {
+    pub fn open(session: &'a Dir, artifact: &Artifact, access: Access) -> Result<Self> {
+        // The sum is read first, so that it cannot be ahead of a log that is growing.
+        let stored_sum = Sum::load(session, artifact.sequence)?;
+        let (file, extent) = open(session, artifact, access)?;
+        Ok(Self { session, sequence: artifact.sequence, stored_sum, file, extent })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.extent.bytes
+    }
+
+    #[cfg(feature = "remote")]
+    pub fn updated_at(&self) -> Timestamp {
+        self.extent.updated_at
+    }
+
+    /// Reads from `offset`, a piece at most, and not past `end`.
+    pub fn piece(&self, offset: u64, end: u64) -> Result<Vec<u8>> {
+        Ok(self
+            .file
+            .read_range(HEADER_BYTES + offset, PIECE_BYTES.min(end.min(self.len()).saturating_sub(offset)))?)
+    }
+
+    /// The sum of the first `end` bytes.
+    pub fn sum_through(&self, end: u64) -> Result<Sum> {
+        self.extend(if self.stored_sum.bytes <= end { self.stored_sum } else { Sum::default() }, end)
+    }
+
+    fn extend(&self, mut sum: Sum, end: u64) -> Result<Sum> {
+        loop {
+            let piece = self.piece(sum.bytes, end)?;
+            if piece.is_empty() {
+                return Ok(sum);
+            }
+            sum = sum.and(&piece);
+        }
+    }
+
+    pub fn append(&mut self, chunk: &[u8], now: Timestamp) -> Result<()> {
+        if chunk.is_empty() {
+            return Ok(());
+        }
+        let (file, old, sum) = (&self.file, self.extent, self.sum_through(self.len())?.and(chunk));
+        // The chunk goes over the spare, so the header must be whole on the disk first. That it reads back whole does
+        // not show this, if the last writer died or its sync failed.
+        old.write(file)?;
+        let new = Extent { bytes: old.bytes + chunk.len() as u64, updated_at: now };
+        file.write_at(&[chunk, &new.encode()].concat(), HEADER_BYTES + old.bytes)?;
+        file.set_len(new.bytes + 2 * HEADER_BYTES)?;
+        file.sync(SyncPoint::Chunk)?;
+        new.write(file)?;
+        sum.save(self.session, self.sequence);
+        self.extent = new;
+        self.stored_sum = sum;
+        Ok(())
+    }
+}
+
+pub(super) fn check(dir: &Dir, artifact: &Artifact) -> Result<()> {
+    let log = match BackgroundLog::open(dir, artifact, Access::Read) {
+        Err(Error::Refused(_)) => return Ok(()),
+        opened => opened?,
+    };
+    if log.extend(Sum::default(), log.stored_sum.bytes)? == log.stored_sum {
         return Ok(());
     }
-    // The chunk goes over the spare, so the header must be whole on the disk first. That it reads back whole does
-    // not show this, if the last writer died or its sync failed.
-    old.write(&file)?;
-    let new = Extent { bytes: old.bytes + chunk.len() as u64, updated_at: now };
-    file.write_at(&[chunk, &new.encode()].concat(), HEADER_BYTES + old.bytes)?;
-    file.set_len(new.bytes + 2 * HEADER_BYTES)?;
-    file.sync(SyncPoint::Chunk)?;
-    new.write(&file)
+    let cause = "the background log does not match its checksum";
+    Err(log::Error::damaged(log.file.path().to_owned(), 0, Some(artifact.sequence.0), cause).into())
 }
 
 /// Reads from `offset`, or with none the end.
@@ -130,15 +206,20 @@ pub(super) fn extent(dir: &Dir, artifact: &Artifact) -> Result<Option<Extent>> {
 
 /// Copies a log, which may be growing, from the session folder `source` into the logs folder `target`.
 pub(super) fn copy(target: &Dir, source: &Dir, artifact: &Artifact) -> Result<()> {
-    let (file, extent) = open(source, artifact, Access::Read)?;
-    Ok(target.replace_with(&file_name(artifact.sequence), Syncs::Bytes(SyncPoint::Copy), |copy| {
-        file.copy_to(copy, 0)?;
-        copy.write_at(&extent.encode(), 0)
-    })?)
+    let log = BackgroundLog::open(source, artifact, Access::Read)?;
+    target.replace_with(&file_name(artifact.sequence), Syncs::Bytes(SyncPoint::Copy), |copy| {
+        log.file.copy_to(copy, 0)?;
+        copy.write_at(&log.extent.encode(), 0)
+    })?;
+    if let Some(fork) = target.parent() {
+        log.stored_sum.save(&fork, artifact.sequence);
+    }
+    Ok(())
 }
 
 fn open(dir: &Dir, artifact: &Artifact, access: Access) -> Result<(File, Extent)> {
-    match dir.child(FOLDER).open(&file_name(artifact.sequence), access) {
+    let (folder, name) = (dir.child(FOLDER), file_name(artifact.sequence));
+    match if access == Access::Write { folder.open_unshared(&name) } else { folder.open(&name, access) } {
         Ok(file) => Extent::read(&file, artifact).map(|extent| (file, extent)),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
             let message = format!("the log {:?} is not in this store", artifact.saved.r#ref);

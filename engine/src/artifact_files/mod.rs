@@ -1,14 +1,17 @@
 //! The files that `artifact_saved` events name. A ref is only ever a key in those events, never a path.
 
 mod blobs;
+mod log_sums;
 mod logs;
 
 use std::collections::BTreeSet;
 
 pub use self::blobs::MAX_BLOB_BYTES;
 #[cfg(feature = "remote")]
-pub(crate) use self::blobs::{mark_absent, read_stored};
+pub(crate) use self::blobs::{PIECE_BYTES, mark_absent, read_pieces, stored_len, write_pieces};
 pub(crate) use self::blobs::{read_blob, write_blob};
+#[cfg(feature = "remote")]
+pub(crate) use self::logs::BackgroundLog;
 pub use self::logs::BackgroundLogChunk;
 pub(crate) use self::logs::{append_background_log, create_background_log, discard_log, read_background_log};
 use crate::artifacts::{Artifact, ArtifactKind, ArtifactSaved, Artifacts, clean_ref};
@@ -98,11 +101,16 @@ pub(crate) fn any_stored(dir: &Dir) -> Result<bool> {
     Ok(dir.child(blobs::FOLDER).exists()? || dir.child(logs::FOLDER).exists()?)
 }
 
-/// Checks an artifact's file. A background log may be missing, because a pull does not bring them.
+#[cfg(feature = "remote")]
+pub(crate) fn any_logs(dir: &Dir) -> Result<bool> {
+    Ok(dir.child(logs::FOLDER).exists()?)
+}
+
+/// Checks an artifact's file. A background log may be missing, because the first release did not push them.
 pub(crate) fn check(dir: &Dir, artifact: &Artifact) -> Result<()> {
     match artifact.saved.sha256 {
-        Some(hash) => blobs::read_stored(dir, hash, artifact.sequence).map(drop),
-        None => logs::extent(dir, artifact).map(drop),
+        Some(hash) => blobs::read_pieces(dir, hash, artifact.sequence, &mut |_| Ok(())).map(drop),
+        None => logs::check(dir, artifact),
     }
 }
 
@@ -159,7 +167,8 @@ impl Expired {
             match (expires(artifact)?, artifact.saved.kind) {
                 (false, _) => {
                     let marker = artifact.saved.sha256.map(|hash| (blobs::FOLDER, blobs::marker_name(hash)));
-                    needed.extend(marker.into_iter().chain([place(artifact)]));
+                    let sum = (logs::FOLDER, log_sums::file_name(artifact.sequence));
+                    needed.extend([marker.unwrap_or(sum), place(artifact)]);
                 }
                 (true, ArtifactKind::Log) => expired.logs.push(r#ref.clone()),
                 (true, _) => expired.blobs.push(r#ref.clone()),

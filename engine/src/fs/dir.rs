@@ -105,6 +105,14 @@ impl Dir {
         Ok(names)
     }
 
+    /// The same for the folders in it.
+    pub fn list_folders(&self) -> Result<Vec<String>> {
+        let mut names =
+            found(context(self.fs.list_folders(&self.path), "list", &self.path))?.unwrap_or_default();
+        names.sort_unstable();
+        Ok(names)
+    }
+
     /// Makes the folder, and says whether it is new. Its name is not yet durable.
     pub fn create(&self) -> Result<bool> {
         match self.fs.create_dir(&self.path) {
@@ -163,6 +171,18 @@ impl Dir {
         Ok(File { raw: context(self.fs.open(&path, access), "open", &path)?, path })
     }
 
+    /// Opens a file in order to change it in place. If it has another name too, this name first gets a copy of its
+    /// own, so that nothing is written through into a backup made with hard links. The caller holds the folder's lock.
+    pub fn open_unshared(&self, name: &str) -> Result<File> {
+        let file = self.open(name, Access::Write)?;
+        if !context(file.raw.is_shared(), "look at", &file.path)? {
+            return Ok(file);
+        }
+        let syncs = Syncs::BytesAndName(SyncPoint::Copy, SyncPoint::RecoveredFolder);
+        self.replace_with(name, syncs, |copy| file.copy_to(copy, 0))?;
+        self.open(name, Access::Write)
+    }
+
     /// Opens a file for reading, if there is one.
     pub fn find(&self, name: &str) -> Result<Option<File>> {
         found(self.open(name, Access::Read))
@@ -192,21 +212,21 @@ impl Dir {
     }
 
     /// Gives `name` the contents that `fill` writes, atomically. The caller holds the folder's lock.
-    pub fn replace_with(
+    pub fn replace_with<E: From<IoError>>(
         &self,
         name: &str,
         syncs: Syncs,
-        fill: impl FnOnce(&File) -> Result<()>,
-    ) -> Result<()> {
+        fill: impl FnOnce(&File) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
         // One name serves every file, so crashes cannot pile up leftovers. A leftover is unlinked rather than
         // emptied, because a power cut can bring the name back while the file is also in use under another.
         const TEMPORARY: &str = "incoming.tmp";
         self.remove(TEMPORARY)?;
-        let written = self.open(TEMPORARY, Access::Create).and_then(|file| {
+        let written = self.open(TEMPORARY, Access::Create).map_err(E::from).and_then(|file| {
             fill(&file)?;
             match syncs {
                 Syncs::None => Ok(()),
-                Syncs::Bytes(point) | Syncs::BytesAndName(point, _) => file.sync(point),
+                Syncs::Bytes(point) | Syncs::BytesAndName(point, _) => Ok(file.sync(point)?),
             }
         });
         if written.is_err() {
@@ -215,7 +235,7 @@ impl Dir {
         }
         written?;
         self.rename(TEMPORARY, name)?;
-        if let Syncs::BytesAndName(_, point) = syncs { self.sync(point) } else { Ok(()) }
+        if let Syncs::BytesAndName(_, point) = syncs { Ok(self.sync(point)?) } else { Ok(()) }
     }
 
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
@@ -255,6 +275,17 @@ impl Dir {
     pub fn lock(&self, name: &str, contention: Contention) -> Result<LockGuard> {
         let path = self.join(name);
         context(self.fs.lock(&path, contention), "lock", &path)
+    }
+
+    /// Whether somebody holds a lock. Looking takes it for a moment, and creates no file.
+    pub fn is_locked(&self, name: &str) -> Result<bool> {
+        if self.len(name)?.is_none() {
+            return Ok(false);
+        }
+        match self.lock(name, Contention::Fail) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(true),
+            other => other.map(|_| false),
+        }
     }
 }
 

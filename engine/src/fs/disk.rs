@@ -25,6 +25,18 @@ impl Fs for DiskFs {
         names.filter_map(Result::transpose).collect()
     }
 
+    fn list_folders(&self, path: &Path) -> io::Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            if entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && entry.path().is_dir())
+            {
+                names.push(entry.file_name().to_string_lossy().into_owned());
+            }
+        }
+        Ok(names)
+    }
+
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         platform::private_dir().create(path)
     }
@@ -99,6 +111,10 @@ impl RawFile for File {
 
     fn set_len(&self, len: u64) -> io::Result<()> {
         File::set_len(self, len)
+    }
+
+    fn is_shared(&self) -> io::Result<bool> {
+        platform::has_other_names(self)
     }
 
     fn sync(&self, _: SyncPoint) -> io::Result<()> {

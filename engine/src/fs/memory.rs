@@ -127,6 +127,17 @@ impl Fs for MemoryFs {
         Ok(lock(&self.node(path)?.into_folder()?.entries).keys().cloned().collect())
     }
 
+    fn list_folders(&self, path: &Path) -> io::Result<Vec<String>> {
+        let _names = lock(&self.names);
+        let folder = self.node(path)?.into_folder()?;
+        let entries = lock(&folder.entries);
+        Ok(entries
+            .iter()
+            .filter(|(_, node)| matches!(node, Node::Folder(_)))
+            .map(|(name, _)| name.clone())
+            .collect())
+    }
+
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         let _names = lock(&self.names);
         self.add(path, Node::Folder(Arc::default()))

@@ -48,6 +48,8 @@ pub(crate) trait Fs: Send + Sync {
     fn len(&self, path: &Path) -> io::Result<u64>;
     /// The names in a folder, in any order, leaving out those that are not Unicode.
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;
+    /// The same, but only those of folders and of links to folders.
+    fn list_folders(&self, path: &Path) -> io::Result<Vec<String>>;
     fn create_dir(&self, path: &Path) -> io::Result<()>;
     /// Replaces a file at `to` atomically, but not a folder that holds anything.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
@@ -67,6 +69,10 @@ pub(crate) trait RawFile: Send + Sync {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
     fn len(&self) -> io::Result<u64>;
     fn set_len(&self, len: u64) -> io::Result<()>;
+    /// Whether the file has another name too, perhaps in a copy of the store that was made with hard links.
+    fn is_shared(&self) -> io::Result<bool> {
+        Ok(false)
+    }
     /// Makes the contents and the length durable, but not the name.
     fn sync(&self, point: SyncPoint) -> io::Result<()>;
     /// Only for sealed segments: see the safety comment in `platform`.

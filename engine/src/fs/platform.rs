@@ -4,7 +4,7 @@ use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::path::Path;
 
-pub(super) use os::{names_file, private_dir, private_file, read_at, sync_dir, write_at};
+pub(super) use os::{has_other_names, names_file, private_dir, private_file, read_at, sync_dir, write_at};
 
 pub(super) fn map(file: &File) -> io::Result<memmap2::Mmap> {
     // SAFETY: a mapping is sound while nobody changes or shrinks the file. Only sealed segments are mapped.
@@ -52,6 +52,10 @@ mod os {
 
     pub fn sync_dir(path: &Path) -> io::Result<()> {
         File::open(path)?.sync_all()
+    }
+
+    pub fn has_other_names(file: &File) -> io::Result<bool> {
+        Ok(file.metadata()?.nlink() > 1)
     }
 
     pub fn names_file(path: &Path, file: &File) -> io::Result<bool> {

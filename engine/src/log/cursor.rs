@@ -12,7 +12,7 @@ use sessionlog_format::{FRAME_HEADER_BYTES, Fault, FrameHeader, Position, Record
 use super::files::{list_segments, read_head, segment_name};
 use super::segment::Segment;
 use super::{Error, Result};
-use crate::fs::{Dir, SyncPoint};
+use crate::fs::{Access, Dir, SyncPoint};
 
 /// One frame that a cursor has checked.
 pub(crate) struct Batch<'a> {
@@ -60,6 +60,22 @@ pub(crate) struct Bookmark {
     position: Position,
 }
 
+impl Bookmark {
+    /// Whether the log may have changed since a cursor reached its end here. It costs two small reads.
+    pub fn may_be_behind(&self, dir: &Dir) -> bool {
+        let is_unchanged = || -> Result<bool> {
+            // A new segment takes no frame before the head names it, so only this one can have grown unseen.
+            let is_same_head = read_head(dir)? == self.head;
+            let file = dir.open(&segment_name(self.position.segment), Access::Read)?;
+            // The byte before the end shows that the file was not cut. No frame starts with a zero.
+            let around_end = file.read_range(self.position.offset - 1, 2)?;
+            Ok(is_same_head && matches!(around_end[..], [_] | [_, 0]))
+        };
+        // Whoever then reads the log meets the error, and reports it.
+        !is_unchanged().unwrap_or(false)
+    }
+}
+
 impl Cursor {
     /// Starts at the sequence `from`, which the log need not have reached.
     pub fn open(dir: &Dir, from: u64) -> Result<Self> {
@@ -77,7 +93,12 @@ impl Cursor {
         let first =
             segments.into_iter().chain([head.segment]).filter(|&first| first <= from).max().unwrap_or(0);
         let segment = Segment::open(dir, first, first < last_segment)?.ok_or_else(|| {
-            Error::damaged(dir.join(&segment_name(first)), 0, Some(first), "the file is missing")
+            Error::damaged(
+                dir.join(&segment_name(first)),
+                0,
+                Some(first),
+                format_args!("the file is missing{LIVE_COPY}"),
+            )
         })?;
         let position = segment.header.start();
         let cursor = Self { from, ..Self::at(dir, head, last_segment, segment, position) };
@@ -189,6 +210,12 @@ impl Cursor {
         self.skip_records();
         let bytes = self.segment.seen(self.position.offset - header.frame_bytes() as u64);
         Ok(Some(Batch { header, bytes: &bytes[..header.frame_bytes()] }))
+    }
+
+    /// Passes over all that has been written.
+    pub fn skip_to_end(&mut self) -> Result<()> {
+        while self.next_batch()?.is_some() {}
+        Ok(())
     }
 
     /// The next record and its sequence, or none at the end of what has been written.
@@ -322,8 +349,11 @@ impl Cursor {
         }
         match fault {
             Fault::Newer => Err(Error::Newer(self.path().to_owned())), // R9
-            Fault::Truncated if was_synced => {
-                Err(self.damage("synced data is cut off, or the next segment is missing"))
+            Fault::Truncated if was_synced => Err(self
+                .damage(format_args!("synced data is cut off, or the next segment is missing{LIVE_COPY}"))),
+            // A file that was copied before it was filled still has the zeros that were written ahead.
+            _ if was_synced && self.segment.tail(self.position.offset)? == Tail::Clean => {
+                Err(self.damage(format_args!("synced data is missing{LIVE_COPY}")))
             }
             // No crash leaves a good checksum on bad contents.
             _ if was_synced || self.tail == Tail::Damaged || fault == Fault::Malformed => {
@@ -342,7 +372,9 @@ impl Cursor {
         let is_sealed = next < self.last_segment;
         let Some(successor) = Segment::open(&self.dir, next, is_sealed)? else { return Ok(false) };
         if self.segment.file.len()? != self.position.offset {
-            return Err(self.damage("a sealed segment has bytes after its last frame"));
+            return Err(
+                self.damage(format_args!("a sealed segment has bytes after its last frame{LIVE_COPY}"))
+            );
         }
         if successor.header.chain != self.position.chain {
             return Err(Error::damaged(successor.file.path().to_owned(), 0, Some(next), Fault::Chain));
@@ -369,3 +401,5 @@ impl Cursor {
 }
 
 const DISAGREES_WITH_HEAD: &str = "the log is not the one that its head describes";
+const LIVE_COPY: &str = ". If this store was copied while it was being written, that is the likely cause: back up a \
+                         live store with `sessionlog push`";

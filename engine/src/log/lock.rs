@@ -11,11 +11,16 @@ pub(super) const LOCK: &str = "lock";
 /// Names the holder. It is a file of its own because some systems do not let a locked file be read.
 const HOLDER: &str = "holder";
 
+/// Locked as well by a holder that reads the log's mail.
+const LISTENING: &str = "listening";
+
 /// The right to change a log's folder. The operating system takes it back when the process dies.
 pub(crate) struct Lock {
     dir: Dir,
     /// Whether the folder still has our name in it, for us to remove.
     signed: bool,
+    /// Declared first, so that it is released first.
+    listening: Option<LockGuard>,
     _guard: LockGuard,
 }
 
@@ -30,7 +35,23 @@ impl Lock {
         let signed =
             dir.open(HOLDER, Access::Create).and_then(|file| file.write_at(describe_process().as_bytes(), 0));
         or_warn(signed, "name the lock's holder");
-        Ok(Self { dir: dir.clone(), signed: true, _guard: guard })
+        Ok(Self { dir: dir.clone(), signed: true, listening: None, _guard: guard })
+    }
+
+    /// Shows others, for as long as this lock is held, that its holder reads mail.
+    pub fn listen(&mut self) -> Result<()> {
+        self.listening = Some(self.dir.lock(LISTENING, Contention::Wait)?);
+        Ok(())
+    }
+
+    /// Whether a live process holds the lock. Looking takes it for a moment.
+    pub fn is_held(dir: &Dir) -> Result<bool> {
+        Ok(dir.is_locked(LOCK)?)
+    }
+
+    /// Whether its holder [listens](Self::listen).
+    pub fn has_listener(dir: &Dir) -> Result<bool> {
+        Ok(dir.is_locked(LISTENING)?)
     }
 
     pub fn dir(&self) -> &Dir {
@@ -44,7 +65,7 @@ impl Lock {
     }
 
     /// Renames the folder, keeping hold of it.
-    pub(super) fn move_to(&mut self, target: &Dir) -> Result<()> {
+    pub fn move_to(&mut self, target: &Dir) -> Result<()> {
         self.dir.move_to(target).map_err(|error| match error.kind() {
             ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists => {
                 Error::Exists(target.path().to_owned())

@@ -6,7 +6,7 @@ use sessionlog_format::{Position, SEGMENT_HEADER_BYTES};
 
 use super::files::{ASIDE_FOLDER, keep_aside, read_head, segment_name, write_head};
 use super::{Cursor, Lock, Result};
-use crate::fs::{Access, Dir, File, SyncPoint};
+use crate::fs::{Dir, File, SyncPoint};
 
 /// Bad bytes past the log's last recorded sync: usually the remains of an append that a crash interrupted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub(super) fn recover(lock: &Lock) -> Result<Recovered> {
     let mut cursor = Cursor::open(&dir.unmapped(), head.segment)?;
     let unproven = read_unproven(&mut cursor)?;
     let end = cursor.position();
-    let file = dir.open(&segment_name(end.segment), Access::Write)?;
+    let file = dir.open_unshared(&segment_name(end.segment))?;
     let len = file.len()?;
 
     let torn_tail = cursor.tail_is_torn().then(|| save_torn_tail(dir, &file, end, len)).transpose()?; // R3, R4

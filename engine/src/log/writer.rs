@@ -92,6 +92,11 @@ impl Writer {
         self.lock.as_ref().map(Lock::dir).ok_or(Error::Poisoned)
     }
 
+    /// Shows others that this writer [reads mail](Lock::listen).
+    pub fn listen(&mut self) -> Result<()> {
+        self.guarded(|writer| writer.lock.as_mut().ok_or(Error::Poisoned)?.listen())
+    }
+
     /// The end of the last frame.
     pub fn position(&self) -> Position {
         self.written_through
@@ -202,7 +207,8 @@ impl Writer {
         change(self).inspect_err(|_| self.release())
     }
 
-    fn release(&mut self) {
+    /// Lets go of the lock, without a sync.
+    pub fn release(&mut self) {
         if let Some(lock) = self.lock.take().filter(|_| self.staged) {
             // What cannot be removed now is swept up later.
             or_warn(lock.destroy(), "remove an unfinished log");

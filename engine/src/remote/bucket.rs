@@ -1,8 +1,9 @@
 //! Requests with retries, and creating an object in a way that tells a rival's from our own.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -59,8 +60,32 @@ impl Bucket {
         self.retry(key, || self.get_once(key, None))
     }
 
-    pub fn get_start(&self, key: &str, limit: u64) -> Result<Option<Bytes>> {
-        self.retry(key, || self.get_once(key, Some(limit)))
+    pub fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Bytes>> {
+        self.retry(key, || self.get_once(key, Some(range.clone())))
+    }
+
+    /// Uploads an object in the parts that `send_parts` passes on. It appears only if that succeeds.
+    pub fn upload(
+        &self,
+        key: &str,
+        send_parts: impl FnOnce(&mut dyn FnMut(Vec<u8>) -> Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        let mut upload = self.retry(key, || self.counted().upload(key))?;
+        let failed =
+            |(Failure::Passing(cause) | Failure::Lasting(cause))| Error::Remote { url: self.url(key), cause };
+        send_parts(&mut |part| {
+            let mut traffic = lock(&self.traffic);
+            traffic.requests += 1;
+            traffic.bytes_sent += part.len() as u64;
+            drop(traffic);
+            upload.add(part.into()).map_err(failed)
+        })?;
+        lock(&self.traffic).requests += 1;
+        upload.complete().map_err(failed)
+    }
+
+    pub fn sweep(&self, folder: &str) {
+        self.backend.sweep(folder);
     }
 
     pub fn list(&self, folder: &str) -> Result<Vec<String>> {
@@ -101,8 +126,8 @@ impl Bucket {
         Ok(())
     }
 
-    fn get_once(&self, key: &str, limit: Option<u64>) -> backend::Result<Option<Bytes>> {
-        let found = self.counted().get(key, limit)?;
+    fn get_once(&self, key: &str, range: Option<Range<u64>>) -> backend::Result<Option<Bytes>> {
+        let found = self.counted().get(key, range)?;
         lock(&self.traffic).bytes_received += found.as_ref().map_or(0, |bytes| bytes.len() as u64);
         Ok(found)
     }
@@ -114,8 +139,10 @@ impl Bucket {
 
     fn retry<T>(&self, key: &str, attempt: impl Fn() -> backend::Result<T>) -> Result<T> {
         let mut pauses = (0..TRIES - 1).map(|retry| self.pause * 3u32.pow(retry));
+        let started = Instant::now();
         loop {
-            match (attempt(), pauses.next()) {
+            // A stall is not tried again, so that it fails within a minute.
+            match (attempt(), pauses.next().filter(|_| started.elapsed() < backend::STALL)) {
                 (Ok(answer), _) => return Ok(answer),
                 // The pause varies, so that a fleet that was throttled together does not return together.
                 (Err(Failure::Passing(_)), Some(pause)) => {

@@ -5,7 +5,7 @@ use sessionlog_format::Position;
 use super::objects::{Objects, records};
 use crate::fs::Dir;
 use crate::log::Cursor;
-use crate::{Digest, Error, Result, Seq};
+use crate::{Digest, Result, Seq};
 
 /// A place in a local log, and the digest up to it.
 pub(super) struct Walk {
@@ -16,6 +16,16 @@ pub(super) struct Walk {
 impl Walk {
     pub fn from_start(dir: &Dir) -> Result<Self> {
         Ok(Self { cursor: Cursor::open(dir, 0)?, digest: Digest::EMPTY })
+    }
+
+    /// Starts at a sequence that the log has reached, with the digest up to there.
+    pub fn at(dir: &Dir, sequence: u64, digest: Digest) -> Result<Self> {
+        let mut cursor = Cursor::open(dir, sequence.saturating_sub(1))?;
+        // A cursor knows its sequence only once it has read the record before it.
+        if sequence > 0 {
+            cursor.next_record()?;
+        }
+        Ok(Self { cursor, digest })
     }
 
     /// Goes on until `sequence` is the next, and says whether the log reaches that far.
@@ -65,7 +75,7 @@ pub(super) fn ensure_no_parting(
     let mut cursor = Cursor::open(dir, bundle.first_sequence)?;
     for (sequence, theirs) in records(&bundle).take_while(|(sequence, _)| *sequence < end.next_sequence) {
         if cursor.next_record()?.is_none_or(|(_, ours)| ours.bytes != theirs.bytes) {
-            return Err(Error::Diverged { log: objects.log.clone(), sequence: Seq(sequence) });
+            return Err(objects.diverged(dir, Seq(sequence)));
         }
     }
     // All of that bundle agrees, so if a later one that we reach does not, the remote disagrees with itself.

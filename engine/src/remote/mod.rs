@@ -22,14 +22,18 @@
 //! ```
 
 mod backend;
+mod background;
+mod blobs;
 mod bucket;
 mod compare;
 mod objects;
 mod options;
 mod pull;
 mod push;
+mod refill;
 #[cfg(test)]
 mod tests;
+mod tied;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -40,6 +44,7 @@ use self::bucket::Bucket;
 pub use self::bucket::Traffic;
 use self::objects::Objects;
 pub use self::options::RemoteOptions;
+pub use self::tied::Kept;
 use crate::mutex::lock;
 use crate::{Error, LogName, Result, Seq, SessionId, Store};
 
@@ -57,11 +62,28 @@ const PARALLEL: usize = 8;
 /// [`Error::Damaged`] naming a missing, damaged or misplaced object, and with the errors of the store. A transfer
 /// that is interrupted leaves both sides valid, and running it again finishes it.
 #[derive(Clone)]
-pub struct Remote(Arc<Shared>);
+pub struct Remote {
+    shared: Arc<Shared>,
+    effort: Effort,
+}
+
+/// How hard a transfer looks for what the receiving side has lost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effort {
+    Quick,
+    Verifying,
+}
 
 struct Shared {
     bucket: Bucket,
-    pushed: Mutex<HashMap<LogName, push::Tip>>,
+    pushed: Mutex<HashMap<LogName, Pushed>>,
+}
+
+/// Where the last push of a log ended.
+#[derive(Clone, Default)]
+struct Pushed {
+    tip: Option<push::Tip>,
+    background_logs: background::Lengths,
 }
 
 /// What a push or a pull of one log did.
@@ -72,11 +94,13 @@ pub struct Transfer {
     pub events: u64,
     /// The last event that both sides are now known to have.
     pub last_sequence: Option<Seq>,
+    /// How many objects or blobs the receiving side had lost, and now has again.
+    pub restored: u64,
 }
 
 impl Transfer {
     fn new(events: u64, next_sequence: u64) -> Self {
-        Self { events, last_sequence: next_sequence.checked_sub(1).map(Seq) }
+        Self { events, last_sequence: next_sequence.checked_sub(1).map(Seq), restored: 0 }
     }
 }
 
@@ -97,7 +121,16 @@ impl Remote {
     }
 
     fn on(bucket: Bucket) -> Self {
-        Self(Arc::new(Shared { bucket, pushed: Mutex::default() }))
+        Self { shared: Arc::new(Shared { bucket, pushed: Mutex::default() }), effort: Effort::Quick }
+    }
+
+    /// The same remote, but its transfers first check every byte that the receiving side has. A push downloads every
+    /// object, and sends again those that are missing. A pull replaces blobs that are damaged.
+    ///
+    /// An object that is damaged is reported. Delete it with your bucket's own tools, and push again.
+    #[must_use]
+    pub fn verifying(&self) -> Self {
+        Self { effort: Effort::Verifying, ..self.clone() }
     }
 
     /// Uploads the events of a session that the remote lacks, each blob before the event that names it. The
@@ -113,7 +146,8 @@ impl Remote {
         self.push_log(store, &LogName::Session(SessionId::new(id.as_ref())?))
     }
 
-    /// Creates a session from the remote, or adds the events that it lacks, checking every byte.
+    /// Creates a session from the remote, or adds the events, blobs and background output that it lacks,
+    /// checking every byte.
     ///
     /// # Errors
     ///
@@ -138,7 +172,8 @@ impl Remote {
 
     /// Pulls every session, and then every route and the store's own log. One that fails stops no other.
     pub fn pull_all(&self, store: &Store) -> Result<Vec<(LogName, Result<Transfer>)>> {
-        let mut outcomes = each_log(objects::list_logs(&self.0.bucket)?, |log| self.pull_log(store, log));
+        let mut outcomes =
+            each_log(objects::list_logs(&self.shared.bucket)?, |log| self.pull_log(store, log));
         // It has no events: at most, a first push got as far as its blobs.
         outcomes.retain(|(_, outcome)| !matches!(outcome, Err(Error::Refused(refusal)) if refusal.code == crate::RefusalCode::NotFound));
         Ok(outcomes)
@@ -146,24 +181,39 @@ impl Remote {
 
     /// What this remote and its clones have sent and received so far. Poll it to show progress.
     pub fn traffic(&self) -> Traffic {
-        self.0.bucket.traffic()
+        self.shared.bucket.traffic()
     }
 
     fn push_log(&self, store: &Store, log: &LogName) -> Result<Transfer> {
-        let known = lock(&self.0.pushed).get(log).copied();
-        let (transfer, tip) = push::push(&Objects::new(&self.0.bucket, log), &store.log_dir(log), known)?;
-        lock(&self.0.pushed).extend(tip.map(|tip| (log.clone(), tip)));
-        Ok(transfer)
+        let (objects, dir) = (Objects::new(&self.shared.bucket, log), store.log_dir(log));
+        let (mut known, restored) = match self.effort {
+            Effort::Quick => (lock(&self.shared.pushed).get(log).cloned().unwrap_or_default(), 0),
+            Effort::Verifying => (Pushed::default(), refill::remote(&objects, &dir)?),
+        };
+        let is_first = known.tip.is_none();
+        let (transfer, tip) = push::push(&objects, &dir, known.tip)?;
+        background::push(&objects, &dir, transfer.last_sequence, &mut known.background_logs)?;
+        if is_first {
+            objects.sweep();
+        }
+        known.tip = tip.or(known.tip);
+        lock(&self.shared.pushed).insert(log.clone(), known);
+        Ok(Transfer { restored, ..transfer })
     }
 
     fn pull_log(&self, store: &Store, log: &LogName) -> Result<Transfer> {
-        pull::pull(&Objects::new(&self.0.bucket, log), store)
+        let objects = Objects::new(&self.shared.bucket, log);
+        let transfer = pull::pull(&objects, store)?;
+        let LogName::Session(_) = log else { return Ok(transfer) };
+        let restored = refill::local(&objects, store, self.effort)?;
+        background::pull(&objects, store)?;
+        Ok(Transfer { restored, ..transfer })
     }
 }
 
 impl fmt::Debug for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Remote").field("url", &self.0.bucket.url("")).finish_non_exhaustive()
+        f.debug_struct("Remote").field("url", &self.shared.bucket.url("")).finish_non_exhaustive()
     }
 }
 

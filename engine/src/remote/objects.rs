@@ -2,16 +2,16 @@
 
 use std::fmt::Display;
 
-use bytes::Bytes;
 use sessionlog_format::{Bundle, Record};
 
 use super::Bucket;
-use crate::{Digest, Error, LogName, Result, Sha256, log};
+use crate::fs::Dir;
+use crate::{Digest, Error, Filter, LogName, Payload, Replay, Result, Seq, log};
 
 pub(super) struct Objects<'a> {
-    bucket: &'a Bucket,
+    pub bucket: &'a Bucket,
     pub log: &'a LogName,
-    folder: String,
+    pub folder: String,
 }
 
 /// The sessions that a remote has, and then the routes and the store's log, which it may have.
@@ -45,10 +45,6 @@ impl<'a> Objects<'a> {
         Some(u64::MAX - number)
     }
 
-    fn blob_key(&self, hash: Sha256) -> String {
-        format!("{}/blobs/{hash}", self.folder)
-    }
-
     pub fn url(&self) -> String {
         self.bucket.url(&self.folder)
     }
@@ -73,7 +69,7 @@ impl<'a> Objects<'a> {
 
     /// Whether there is a bundle here that ends with this digest, without downloading it.
     pub fn ends_with(&self, first_sequence: u64, digest: Digest) -> Result<bool> {
-        let start = self.bucket.get_start(&self.key(first_sequence), Bundle::PEEK_BYTES)?;
+        let start = self.bucket.get_range(&self.key(first_sequence), 0..Bundle::PEEK_BYTES)?;
         Ok(start.and_then(|start| Bundle::peek_digest_after(&start)) == Some(digest.0))
     }
 
@@ -108,23 +104,22 @@ impl<'a> Objects<'a> {
         Ok(bundle)
     }
 
-    /// A blob, checked against its hash, if the remote has it.
-    pub fn get_blob(&self, hash: Sha256) -> Result<Option<Bytes>> {
-        match self.bucket.get(&self.blob_key(hash))? {
-            Some(bytes) if Sha256::of(&bytes) != hash => {
-                Err(self.bad_blob(hash, "the blob does not match its hash"))
-            }
-            other => Ok(other),
+    /// Removes what interrupted uploads have left.
+    pub fn sweep(&self) {
+        for folder in ["events", "blobs", "logs"] {
+            self.bucket.sweep(&format!("{}/{folder}", self.folder));
         }
     }
 
-    pub fn create_blob(&self, hash: Sha256, bytes: Vec<u8>) -> Result<()> {
-        let other = self.bucket.create(&self.blob_key(hash), bytes.into())?;
-        other.map_or(Ok(()), |_| Err(self.bad_blob(hash, "the blob does not match its hash")))
-    }
-
-    pub fn bad_blob(&self, hash: Sha256, cause: &str) -> Error {
-        log::Error::damaged(self.bucket.url(&self.blob_key(hash)).into(), 0, None, cause).into()
+    /// `dir` is the local log, which knows a route's key.
+    pub fn diverged(&self, dir: &Dir, sequence: Seq) -> Error {
+        let first =
+            Replay::open(dir, Filter::new().through(Seq(0))).ok().and_then(|mut events| events.next()?.ok());
+        let key = match first.map(|event| event.payload) {
+            Some(Payload::RouteNamed(named)) => Some(named.key),
+            _ => None,
+        };
+        Error::Diverged { log: self.log.clone(), sequence, key }
     }
 
     pub fn missing(&self, first_sequence: u64) -> Error {

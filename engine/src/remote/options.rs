@@ -11,7 +11,7 @@ use object_store::path::Path;
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 use url::Url;
 
-use super::backend::{Background, ObjectBackend, describe};
+use super::backend::{Background, ObjectBackend, STALL, describe};
 use super::{Bucket, Remote};
 use crate::fs::{Dir, DiskFs};
 use crate::{Error, Result};
@@ -83,6 +83,7 @@ impl RemoteOptions {
                     folder: Some(Dir::new(Arc::new(DiskFs), folder)),
                     secrets: Vec::new(),
                     runtime,
+                    stall: STALL,
                 }
             }
             ("s3", Some(bucket)) if is_name(bucket) && parsed.port().is_none() => {
@@ -99,6 +100,7 @@ impl RemoteOptions {
                     folder: None,
                     secrets,
                     runtime,
+                    stall: STALL,
                 }
             }
             _ => return Err(invalid()),
@@ -108,7 +110,7 @@ impl RemoteOptions {
 
     /// The client, and the values that no message may show.
     fn s3(&self, bucket: &str) -> Result<(AmazonS3, Vec<String>)> {
-        // Plain HTTP is used only if an endpoint says `http://`. The time allowed has to fit a blob of 1 GiB.
+        // Plain HTTP is used only if an endpoint says `http://`. We notice stalls ourselves, so a slow download may take long.
         let mut builder = AmazonS3Builder::new()
             .with_allow_http(true)
             .with_config(Key::Client(ClientConfigKey::Timeout), "10m");

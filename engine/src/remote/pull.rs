@@ -1,16 +1,19 @@
 //! Adding to a local log what the remote has beyond it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sessionlog_format::{Bundle, FrameBuf, Position};
 
+use super::blobs::Blob;
 use super::compare::ensure_no_parting;
 use super::objects::{Objects, records};
 use super::{PARALLEL, Transfer, in_parallel};
 use crate::artifact_files;
 use crate::artifacts::Artifacts;
-use crate::fs::Dir;
+use crate::error::or_warn;
+use crate::fs::{Access, Dir};
 use crate::log::{self, Staging, Writer};
+use crate::store::PULLED;
 use crate::{
     Digest, Durability, Error, Event, LogName, Payload, Projection, RefusalCode, Result, Sha256, Store,
     Timestamp, record,
@@ -121,13 +124,15 @@ impl<'a> Pull<'a> {
     }
 
     fn append(&mut self, writer: &mut Writer, bundle: &Bundle) -> Result<()> {
-        let mut blobs = BTreeSet::new();
+        let mut blobs = BTreeMap::new();
         each_event(self.objects, bundle, self.next_sequence, &mut |event| match event.payload {
-            Payload::ArtifactSaved(saved) => blobs.extend(saved.sha256),
+            Payload::ArtifactSaved(saved) => {
+                blobs.extend(Blob::of(&saved, event.sequence).map(|blob| (blob.hash, blob)))
+            }
             Payload::ArtifactsPurged(_) => self.purged = true,
             _ => {}
         })?;
-        self.fetch_blobs(writer.dir()?, &Vec::from_iter(blobs), bundle)?;
+        self.fetch_blobs(writer.dir()?, &Vec::from_iter(blobs.into_values()), bundle)?;
 
         let (mut frame, mut body, mut sequences) = (FrameBuf::new(), Vec::new(), bundle.first_sequence..);
         for batch in bundle.batches() {
@@ -144,14 +149,15 @@ impl<'a> Pull<'a> {
     }
 
     /// Makes blobs durable here, before the events that name them are written.
-    fn fetch_blobs(&mut self, dir: &Dir, hashes: &[Sha256], bundle: &Bundle) -> Result<()> {
-        for window in hashes.chunks(PARALLEL) {
-            let get = |&hash: &Sha256| {
-                if bundle.absent.contains(&hash.0) { Ok(None) } else { self.objects.get_blob(hash) }
+    fn fetch_blobs(&mut self, dir: &Dir, blobs: &[Blob], bundle: &Bundle) -> Result<()> {
+        let objects = self.objects;
+        for window in blobs.chunks(PARALLEL) {
+            let begin = |&blob: &Blob| {
+                if bundle.absent.contains(&blob.hash.0) { Ok(None) } else { objects.download(blob) }
             };
-            for (&hash, blob) in window.iter().zip(in_parallel(window, get)) {
-                match blob? {
-                    Some(bytes) => _ = artifact_files::write_blob(dir, &bytes)?,
+            for (&Blob { hash, .. }, download) in window.iter().zip(in_parallel(window, begin)) {
+                match download? {
+                    Some(download) => download.store_in(dir)?,
                     None if bundle.absent.contains(&hash.0) || !self.is_live_at_end(hash)? => {
                         artifact_files::mark_absent(dir, hash)?
                     }
@@ -178,10 +184,11 @@ impl<'a> Pull<'a> {
     fn finish(&self, mut writer: Writer) -> Result<()> {
         writer.finish()?;
         let LogName::Session(id) = self.objects.log else { return Ok(()) };
+        or_warn(writer.dir()?.open(PULLED, Access::Create), "mark the session as pulled");
         drop(writer);
         self.store.channel(id).appended();
         // Closing leaves the snapshots that make listing and resuming cheap. Whoever got in first does the same.
-        let mut session = match self.store.open_session(id) {
+        let mut session = match self.store.open_here(id.clone()) {
             Err(Error::Locked { .. }) => return Ok(()),
             other => other?,
         };

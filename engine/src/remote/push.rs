@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use sessionlog_format::{Bundle, Position};
 
+use super::blobs::Blob;
 use super::compare::{Walk, ensure_no_parting};
 use super::objects::{Objects, records};
 use super::{Transfer, in_parallel};
 use crate::artifacts::Artifacts;
 use crate::fs::Dir;
 use crate::log::{self, Cursor, closed_end};
-use crate::{Digest, Kind, Payload, Result, Seq, Sha256, artifact_files, fold, record};
+use crate::{Digest, Error, Kind, Payload, Result, Seq, Sha256, fold, record};
 
 /// A bundle that has reached this size takes no more batches.
 const BUNDLE_BYTES: usize = 4 << 20;
@@ -70,11 +71,10 @@ impl Push<'_> {
     fn send(&mut self, mut bundle: Bundle) -> Result<()> {
         // Otherwise a power cut here could leave the remote with events that this log then writes differently.
         self.walk.cursor.sync()?;
-        bundle.absent = self.send_blobs(&bundle)?;
+        bundle.absent = send_blobs(self.objects, self.dir, &bundle)?;
         if let Some(rival) = self.objects.create(&bundle)? {
             // It may be another push of this same log, which cut its bundle elsewhere.
-            let cursor = Cursor::open(self.dir, bundle.first_sequence)?;
-            self.walk = Walk { cursor, digest: Digest(bundle.digest_before) };
+            self.walk = Walk::at(self.dir, bundle.first_sequence, Digest(bundle.digest_before))?;
             return self.go_on_after(Some(&rival));
         }
         self.events += bundle.next_sequence() - bundle.first_sequence;
@@ -95,41 +95,58 @@ impl Push<'_> {
         self.next = next_bundle(&mut self.walk)?;
         Ok(())
     }
-
-    /// Uploads the blobs that a bundle names, and returns the hashes of those that have been purged.
-    fn send_blobs(&self, bundle: &Bundle) -> Result<Vec<[u8; 32]>> {
-        let saves = records(bundle).filter(|(_, record)| record::kind(record) == Kind::ArtifactSaved);
-        let blobs =
-            saves.filter_map(|(sequence, record)| match record::decode(sequence, &record).ok()?.payload {
-                Payload::ArtifactSaved(saved) => Some((saved.sha256?, Seq(sequence))),
-                _ => None,
-            });
-        let blobs: Vec<(Sha256, Seq)> = blobs.collect::<BTreeMap<_, _>>().into_iter().collect();
-        let read = |hash, sequence| artifact_files::read_stored(self.dir, hash, sequence);
-        let sent = in_parallel(&blobs, |&(hash, sequence)| match read(hash, sequence) {
-            Ok(Some(bytes)) => self.objects.create_blob(hash, bytes).map(|()| None),
-            Ok(None) => Ok(Some((hash, None))),
-            Err(error) => Ok(Some((hash, Some(error)))),
-        });
-        let unsent: Vec<_> = sent.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
-        if unsent.is_empty() {
-            return Ok(Vec::new());
-        }
-        // A blob that cannot be read is damage only while some ref still names it.
-        let live = fold::resume::<Artifacts>(self.dir, None)?.0.by_ref;
-        let absent = unsent.into_iter().map(|(hash, error)| match error {
-            Some(error @ crate::Error::Io { .. }) => Err(error),
-            Some(error) if live.values().any(|artifact| artifact.saved.sha256 == Some(hash)) => Err(error),
-            _ => Ok(hash.0),
-        });
-        absent.collect()
-    }
 }
 
-/// The batches from here on, as many as make a bundle.
+/// Uploads the blobs that a bundle names, and returns the hashes of those that have been purged.
+pub(super) fn send_blobs(objects: &Objects<'_>, dir: &Dir, bundle: &Bundle) -> Result<Vec<[u8; 32]>> {
+    let mut blobs = BTreeMap::new();
+    for (sequence, record) in
+        records(bundle).filter(|(_, record)| record::kind(record) == Kind::ArtifactSaved)
+    {
+        if let Ok(Payload::ArtifactSaved(saved)) =
+            record::decode(sequence, &record).map(|event| event.payload)
+        {
+            blobs.extend(Blob::of(&saved, Seq(sequence)).map(|blob| (blob.hash, blob)));
+        }
+    }
+    let blobs: Vec<Blob> = blobs.into_values().collect();
+    let (mut absent, mut live) = (Vec::new(), None);
+    for (blob, sent) in blobs.iter().zip(in_parallel(&blobs, |&blob| objects.send_blob(dir, blob))) {
+        match sent {
+            Ok(true) => continue,
+            Ok(false) => {}
+            // A blob that cannot be read is damage only while some ref still names it.
+            Err(error @ Error::Damaged(_)) => {
+                let live = match &mut live {
+                    Some(live) => live,
+                    None => live.insert(live_blobs(dir)?),
+                };
+                if live.contains_key(&blob.hash) {
+                    return Err(error);
+                }
+            }
+            Err(error) => return Err(error),
+        }
+        absent.push(blob.hash.0);
+    }
+    Ok(absent)
+}
+
+/// The blobs that some ref names.
+pub(super) fn live_blobs(dir: &Dir) -> Result<BTreeMap<Sha256, Blob>> {
+    let artifacts = fold::resume::<Artifacts>(dir, None)?.0.by_ref;
+    let blobs = artifacts.values().filter_map(|artifact| Blob::of(&artifact.saved, artifact.sequence));
+    Ok(blobs.map(|blob| (blob.hash, blob)).collect())
+}
+
 fn next_bundle(walk: &mut Walk) -> Result<Option<Bundle>> {
+    bundle_before(walk, u64::MAX)
+}
+
+/// The batches from here on that begin before `end`, as many as make a bundle.
+pub(super) fn bundle_before(walk: &mut Walk, end: u64) -> Result<Option<Bundle>> {
     let (mut bundle, mut batch) = (Bundle::new(walk.cursor.next_sequence(), walk.digest.0), Vec::new());
-    while bundle.batch_bytes() < BUNDLE_BYTES {
+    while bundle.batch_bytes() < BUNDLE_BYTES && (walk.cursor.next_sequence() < end || !batch.is_empty()) {
         let Some((sequence, record)) = walk.cursor.next_record()? else { break };
         walk.digest.push(sequence, record.bytes);
         batch.extend_from_slice(record.bytes);

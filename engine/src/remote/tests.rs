@@ -57,9 +57,15 @@ impl Backend for Faulty {
         }
     }
 
-    fn get(&self, key: &str, limit: Option<u64>) -> backend::Result<Option<Bytes>> {
-        Self::send(self.next(key), || self.inner.get(key, limit))
+    fn get(&self, key: &str, range: Option<std::ops::Range<u64>>) -> backend::Result<Option<Bytes>> {
+        Self::send(self.next(key), || self.inner.get(key, range))
     }
+
+    fn upload(&self, key: &str) -> backend::Result<Box<dyn backend::Upload + '_>> {
+        Self::send(self.next(key), || self.inner.upload(key))
+    }
+
+    fn sweep(&self, _: &str) {}
 
     fn list(&self, folder: &str) -> backend::Result<Vec<String>> {
         Self::send(self.next(folder), || self.inner.list(folder))
@@ -83,6 +89,7 @@ impl Server {
             folder: None,
             secrets: Vec::new(),
             runtime,
+            stall: backend::STALL,
         };
         let backend = Faulty { inner, plan: Mutex::new((0, Box::new(plan))) };
         Remote::on(Bucket::new(Box::new(backend), "memory://", Duration::ZERO))
@@ -229,4 +236,24 @@ fn of_a_servers_answer_only_the_code_is_shown() {
         describe(&std::io::Error::other(answer), &["hunter2".into()]),
         "403 for ***: SignatureDoesNotMatch"
     );
+}
+
+#[test]
+fn a_request_that_stalls_fails() {
+    use object_store::throttle::{ThrottleConfig, ThrottledStore};
+    let forever = Duration::from_hours(1);
+    let config =
+        ThrottleConfig { wait_get_per_call: forever, wait_put_per_call: forever, ..Default::default() };
+    let backend = ObjectBackend {
+        store: Arc::new(ThrottledStore::new(InMemory::new(), config)),
+        ordered: None,
+        prefix: "p".into(),
+        folder: None,
+        secrets: Vec::new(),
+        runtime: Background::start().unwrap(),
+        stall: Duration::from_millis(5),
+    };
+    for failure in [backend.get("k", None).unwrap_err(), backend.create("k", Bytes::new()).unwrap_err()] {
+        assert!(matches!(&failure, Failure::Passing(cause) if cause.contains("stalled")), "{failure:?}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::ledger::Author;
 
-use super::Session;
+use super::{Session, held_dir};
 use crate::artifact_files::{self, Expired};
 use crate::artifacts::{ArtifactKind, Artifacts, ArtifactsPurged, BlobRef};
 use crate::fs::Dir;
@@ -70,7 +70,9 @@ impl Session {
         let earlier = artifacts.by_ref.get(&saved.r#ref).cloned();
         artifact_files::create_background_log(dir, sequence, now)?;
         self.write(Batch::new([saved.clone()]), Author::Engine, Durability::Synced)?;
-        earlier.map_or(Ok(()), |earlier| artifact_files::discard_log(self.writer.dir()?, &earlier))
+        earlier.map_or(Ok(()), |earlier| {
+            artifact_files::discard_log(held_dir(&self.writer, self.dormant)?, &earlier)
+        })
     }
 
     /// Adds bytes to a background log, all or none. It appends no event.
@@ -96,7 +98,7 @@ impl Session {
     pub fn purge(&mut self, before: Timestamp) -> Result<Purged> {
         let (dir, artifacts) = self.artifacts()?;
         let expired = Expired::find(dir, artifacts, before)?;
-        let purged = Purged::new(self.id(), &expired);
+        let purged = Purged::new(self.reader(), &expired);
         self.remove_artifacts(expired)?;
         Ok(purged)
     }
@@ -109,12 +111,12 @@ impl Session {
         self.write(Batch::new(purged), Author::Engine, Durability::Written)?;
         // Otherwise a power cut could keep the unlinking and lose the events that explain it.
         self.sync()?;
-        expired.unlink(self.writer.dir()?)
+        expired.unlink(held_dir(&self.writer, self.dormant)?)
     }
 
     /// The session's folder, and what its events say is in it.
     pub(crate) fn artifacts(&mut self) -> Result<(&Dir, &Artifacts)> {
-        let dir = self.writer.dir()?;
+        let dir = held_dir(&self.writer, self.dormant)?;
         Ok((dir, self.views.get(dir)?))
     }
 }

@@ -1,11 +1,12 @@
 //! The handle that writes a session.
 
 mod artifacts;
+mod turns;
 mod views;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use crate::error::or_warn;
 use crate::ledger::{Author, Ledger, Staged};
@@ -13,14 +14,15 @@ use sessionlog_format::FrameBuf;
 
 pub(crate) use self::views::Views;
 use crate::agent::Relatives;
-use crate::commands::Memory;
+use crate::commands::{Memory, is_answer};
 use crate::fold::{self, Checkpoint};
+use crate::fs::{Dir, LockGuard};
 use crate::log::{Lock, Writer};
+use crate::mail::MailLock;
 use crate::store::save_summary;
-use crate::watch::Channel;
 use crate::{
-    Batch, Draft, Durability, Error, Event, Reader, Result, Seq, SessionId, SessionState, Store, TornTail,
-    record,
+    Batch, Draft, Durability, Error, Event, Publisher, Reader, RefusalCode, Result, Seq, SessionId,
+    SessionState, Store, TornTail, record,
 };
 
 /// The one handle that may write a session. It holds the session's lock until it is closed or dropped.
@@ -40,10 +42,16 @@ pub struct Session {
     views: Views,
     pub(crate) memory: Memory,
     pub(crate) relatives: Arc<Mutex<Relatives>>,
-    channel: Arc<Channel>,
+    pub(crate) publisher: Publisher,
+    /// Held during a start or an answer, and by a poster for the handle's whole life.
+    pub(crate) mail_lock: Option<MailLock>,
+    pub(crate) run_lease: Weak<LockGuard>,
+    /// Whether it pushes to the store's remote.
+    pub(crate) is_tied: bool,
     frame: FrameBuf,
     torn_tail: Option<TornTail>,
-    /// Whether there is nothing to do on dropping: the session is closed, or has not appeared yet.
+    /// Whether there is nothing to do on dropping: the handle is closed or has let go, or the session has not
+    /// appeared yet.
     dormant: bool,
 }
 
@@ -93,7 +101,14 @@ impl Session {
     pub(crate) fn staged(store: &Store, ledger: Ledger, id: SessionId, writer: Writer) -> Self {
         Self {
             store: store.clone(),
-            channel: store.channel(&id),
+            publisher: Publisher::new(
+                store.clone(),
+                store.channel(&id),
+                ledger.state().last_sequence.unwrap_or_default(),
+            ),
+            mail_lock: None,
+            run_lease: Weak::new(),
+            is_tied: false,
             reader: store.reader_unchecked(id),
             memory: Memory::new(ledger.state()),
             relatives: Arc::default(),
@@ -109,10 +124,31 @@ impl Session {
 
     /// Moves a staged session into the store.
     pub(crate) fn appear(mut self) -> Result<Self> {
+        self.writer.listen()?;
         self.writer.publish(&self.reader.dir)?;
         self.dormant = false;
-        self.channel.appended();
+        self.is_tied = self.store.tie().is_some();
+        self.announce();
         Ok(self)
+    }
+
+    /// The session's folder, for as long as this handle may write to it.
+    pub(crate) fn dir(&self) -> Result<&Dir> {
+        held_dir(&self.writer, self.dormant)
+    }
+
+    #[inline]
+    pub(crate) fn call_off_work(&mut self) {
+        self.memory.call_off(self.ledger.state());
+    }
+
+    #[inline]
+    fn announce(&self) {
+        self.publisher.stored(self.state().last_sequence.unwrap_or_default());
+    }
+
+    pub(crate) fn push_if_tied(&self) -> Result<()> {
+        if self.is_tied { self.store.push_if_tied(self.id()) } else { Ok(()) }
     }
 
     /// The session's id.
@@ -174,12 +210,16 @@ impl Session {
     /// On return the batch survives the death of this process. It survives a power cut too, at once under
     /// [`Durability::Synced`], and otherwise once [`sync`](Self::sync) or [`close`](Self::close) has returned.
     pub fn append_batch(&mut self, batch: impl Into<Batch>) -> Result<Appended> {
-        self.write(batch.into(), Author::Host, self.store.config().durability)
+        let (batch, durability) = (batch.into(), self.store.config().durability);
+        if batch.drafts().iter().any(is_answer) {
+            return self.holding_mail(|session| session.write(batch, Author::Host, durability));
+        }
+        self.write(batch, Author::Host, durability)
     }
 
     /// Appends a batch on behalf of `author`. `Synced` syncs it, and all before it, whatever the store's setting.
     pub(crate) fn write(&mut self, batch: Batch, author: Author, durability: Durability) -> Result<Appended> {
-        let dir = self.writer.dir()?;
+        let dir = held_dir(&self.writer, self.dormant)?;
         let first = self.ledger.state().next_sequence();
         match self
             .ledger
@@ -204,9 +244,10 @@ impl Session {
         self.writer.append(&mut self.frame, durability)?;
         let bytes = self.writer.position().offset - start;
         self.ledger.commit(events);
+        self.call_off_work();
         self.checkpoint.grow(bytes);
         self.views.apply(events, bytes);
-        self.channel.appended();
+        self.announce();
         Ok(())
     }
 
@@ -217,10 +258,13 @@ impl Session {
     ///
     /// `invalid` if the draft is not valid, or is of a durable kind.
     pub fn publish(&mut self, draft: impl Into<Draft>) -> Result<Event> {
-        self.writer.dir()?;
-        let event = self.ledger.publish(draft.into(), self.store.now())?;
-        self.channel.publish(&event);
-        Ok(event)
+        self.dir()?;
+        self.publisher.publish(draft)
+    }
+
+    /// Lets another thread or task [`publish`](Self::publish) while this handle is busy.
+    pub fn publisher(&self) -> Publisher {
+        self.publisher.clone()
     }
 
     /// Makes every append so far survive a power cut, and records in the log's head that it did, so that any
@@ -230,20 +274,36 @@ impl Session {
     ///
     /// [`Error::Io`], which poisons the handle, or [`Error::Poisoned`].
     pub fn sync(&mut self) -> Result<()> {
+        self.dir()?;
         Ok(self.writer.sync()?)
     }
 
-    /// Syncs, saves snapshots and lets go of the lock. Dropping the handle does the same, but only logs a failure.
+    /// Takes in the mail, syncs, saves snapshots and lets go of the lock. With a tied remote it then pushes. Dropping
+    /// the handle does the same, but only logs a failure.
     ///
     /// # Errors
     ///
-    /// As for [`sync`](Self::sync).
+    /// As for [`sync`](Self::sync), and those of a push.
     pub fn close(mut self) -> Result<()> {
-        self.shut_down()
+        if self.dormant { Ok(()) } else { self.shut_down() }
     }
 
     fn shut_down(&mut self) -> Result<()> {
-        self.dormant = true;
+        // Under the mail's lock, a post either is taken in now or finds the session free.
+        let mail_lock = self.mail_lock.take().map_or_else(|| MailLock::take(self.dir()?), Ok);
+        self.mail_lock = or_warn(mail_lock, "lock the mail");
+        if self.mail_lock.is_some() && !std::thread::panicking() {
+            // Mail that cannot be taken in now waits for the next writer.
+            or_warn(self.take_in_mail(), "take in the mail");
+        }
+        let finished = self.finish_log();
+        self.writer.release();
+        self.mail_lock = None;
+        self.dormant = finished.is_ok();
+        finished.and_then(|()| self.push_if_tied())
+    }
+
+    fn finish_log(&mut self) -> Result<()> {
         self.writer.finish()?;
         // A panic may have stopped a commit between the log and the state.
         if self.writer.position().next_sequence == self.state().next_sequence().0 && !std::thread::panicking()
@@ -265,6 +325,18 @@ impl Session {
         self.checkpoint.save_if_due(&self.writer, self.ledger.state());
         self.views.save_snapshots(&self.writer);
     }
+}
+
+/// It takes the two fields and not the handle, so that callers can borrow the other fields meanwhile.
+#[inline]
+fn held_dir(writer: &Writer, dormant: bool) -> Result<&Dir> {
+    writer.dir().map_err(|poisoned| match dormant {
+        true => Error::refused(
+            RefusalCode::Conflict,
+            "the handle has let go of the session: call take_turn first",
+        ),
+        false => poisoned.into(),
+    })
 }
 
 impl Drop for Session {

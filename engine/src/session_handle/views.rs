@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::Session;
+use super::{Session, held_dir};
 use crate::fold::{self, Checkpoint};
 use crate::fs::Dir;
 use crate::log::Writer;
@@ -43,7 +43,7 @@ impl Session {
     ///
     /// Those of a [`Reader`](crate::Reader), and [`Error::Poisoned`](crate::Error::Poisoned).
     pub fn view<P: Projection>(&mut self) -> Result<&P> {
-        self.views.get(self.writer.dir()?)
+        self.views.get(held_dir(&self.writer, self.dormant)?)
     }
 
     /// One turn in full, if there is such a turn. Only its own stretch of the log is folded, and the turn that
@@ -60,7 +60,7 @@ impl Session {
 
     /// The views together with what they are folded from, which a borrow of the whole handle would keep apart.
     pub(crate) fn parts(&mut self) -> Result<(&SessionState, &Dir, &mut Views)> {
-        Ok((self.ledger.state(), self.writer.dir()?, &mut self.views))
+        Ok((self.ledger.state(), held_dir(&self.writer, self.dormant)?, &mut self.views))
     }
 }
 

@@ -20,7 +20,7 @@ impl Store {
     pub(crate) fn lock_file(&self, path: &str) -> Result<FileLock> {
         // This makes the store's folder, and refuses if the store is read-only.
         self.staging()?;
-        let (locks, name) = (self.0.layout.root.child("locks"), format!("{:.32}", Sha256::of(path)));
+        let (locks, name) = (self.root().child("locks"), format!("{:.32}", Sha256::of(path)));
         locks.create()?;
         let guard = locks.lock(&name, Contention::Wait)?;
         Ok(FileLock { locks, name, _guard: guard })

@@ -141,6 +141,16 @@ fn inherit_artifacts(fork: &Dir, source: &Reader, at: Seq) -> Result<Vec<String>
             }
         }
     }
-    purged.extend(artifact_files::inherit(fork, &source.dir, artifacts.values())?);
+    let missing = artifact_files::inherit(fork, &source.dir, artifacts.values())?;
+    if !missing.is_empty() {
+        // One that the source still names was not purged just now. It is damage, which the fork must not hide.
+        let live = source.project::<Artifacts>()?.by_ref;
+        for artifact in
+            missing.iter().filter_map(|r#ref| live.get(r#ref).filter(|it| artifacts.get(r#ref) == Some(it)))
+        {
+            artifact_files::check(&source.dir, artifact)?;
+        }
+    }
+    purged.extend(missing);
     Ok(purged)
 }

@@ -34,7 +34,7 @@ impl Layout {
         let root = self.root.path();
         let real_root = resolve_path(root, "/").map_or_else(|_| root.to_owned(), PathBuf::from);
         if workspace.starts_with(root) || workspace.starts_with(real_root) {
-            [LogName::SESSIONS, LogName::ROUTES, "children", "locks", "store", "tmp"]
+            [LogName::SESSIONS, LogName::ROUTES, "children", "diverged", "locks", "store", "tmp"]
                 .map(|name| root.join(name))
                 .into()
         } else {
@@ -43,9 +43,19 @@ impl Layout {
     }
 
     pub fn session_ids(&self) -> Result<Vec<SessionId>> {
-        let mut ids: Vec<_> = self.sessions.list()?.iter().filter_map(|name| session_named(name)).collect();
+        let mut ids: Vec<_> =
+            self.sessions.list_folders()?.iter().filter_map(|name| session_named(name)).collect();
         ids.sort_unstable();
         Ok(ids)
+    }
+
+    /// The folders among the sessions that are not empty, and whose names stand for no id.
+    pub fn stray_folders(&self) -> Result<Vec<PathBuf>> {
+        let names = self.sessions.list_folders()?;
+        let strays =
+            names.iter().filter(|name| session_named(name).is_none()).map(|name| self.sessions.child(name));
+        let holds_something = |dir: &Dir| dir.list().is_ok_and(|names| !names.is_empty());
+        Ok(strays.filter(holds_something).map(|dir| dir.path().to_owned()).collect())
     }
 
     pub fn staging<'a>(&self, config: &'a Config) -> Result<Staging<'a>> {

@@ -11,7 +11,7 @@ use crate::{Result, SessionId};
 
 impl Store {
     fn links_of(&self, parent: &SessionId) -> Dir {
-        self.0.layout.root.child("children").child(&folder_name(parent))
+        self.root().child("children").child(&folder_name(parent))
     }
 
     /// The sub-agents of a session that may be at work.

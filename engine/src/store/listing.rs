@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::fmt;
-use std::io::ErrorKind;
 use std::str::FromStr;
 
 use crate::codec;
@@ -173,9 +172,8 @@ impl Store {
             let reader = self.reader_unchecked(id);
             let session = match reader.summary() {
                 Ok(summary) if !query.matches(&summary) => continue,
-                // It was deleted just now, or is somebody's stray file.
+                // It was deleted just now.
                 Err(Error::NotFound { .. }) => continue,
-                Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotADirectory => continue,
                 summary => ListedSession { id: reader.id, summary },
             };
             if query.cursor.as_ref().is_none_or(|at| (query.rank(&session), &session.id) > (at.rank, &at.id))

@@ -67,7 +67,7 @@ impl fmt::Display for LogName {
 impl Store {
     /// The logs that belong to no session: each route's, and the store's own if it has one.
     pub fn shared_logs(&self) -> Result<Vec<LogName>> {
-        let routes = self.0.layout.routes.list()?;
+        let routes = self.0.layout.routes.list_folders()?;
         let routes = routes.iter().filter_map(|name| LogName::in_folder(LogName::ROUTES, name));
         Ok(routes.chain(self.log_dir(&LogName::Store).exists()?.then_some(LogName::Store)).collect())
     }
@@ -78,9 +78,11 @@ impl Store {
 
     /// Locks a log. Only a session is held for long, so only for a session is there no waiting.
     pub(crate) fn lock_log(&self, log: &LogName) -> Result<Lock> {
+        if let LogName::Session(id) = log {
+            return self.lock(id);
+        }
         self.ensure_writable()?;
-        let contention = if matches!(log, LogName::Session(_)) { Contention::Fail } else { Contention::Wait };
-        Ok(Lock::take(&self.log_dir(log), contention)?)
+        Ok(Lock::take(&self.log_dir(log), Contention::Wait)?)
     }
 
     /// For a writer that appends a little and then closes: zeros written ahead would be trimmed at once.

@@ -7,14 +7,16 @@ mod layout;
 mod links;
 mod listing;
 mod log_name;
+mod opening;
 mod options;
 mod purge;
 mod repair;
 mod shared_log;
+mod tie;
 mod verify;
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::claim::Claim;
@@ -25,13 +27,18 @@ pub(crate) use self::layout::session_of_folder;
 pub(crate) use self::listing::save_summary;
 pub use self::listing::{Archived, ListCursor, ListQuery, ListedSession, Listing};
 pub use self::log_name::LogName;
+pub(crate) use self::opening::until_unlocked;
 pub use self::options::StoreOptions;
+#[cfg(feature = "remote")]
+pub(crate) use self::purge::PULLED;
 pub use self::purge::{PurgeReport, Purged};
 pub use self::repair::RepairReport;
+pub(crate) use self::tie::Tie;
 pub use self::verify::{VerifyReport, Warning};
 use crate::agent::resolve_path;
+use crate::fs::Dir;
 use crate::goals::NoticeTemplates;
-use crate::log::{self, Lock, Staging};
+use crate::log::{self, Staging};
 use crate::permissions::Machine;
 use crate::session::{SessionConfigured, word_id};
 use crate::watch::{Channel, Hub};
@@ -121,7 +128,7 @@ impl Store {
     pub fn create(&self, id: impl AsRef<str>, first: impl Into<Batch>) -> Result<Session> {
         let id = SessionId::new(id.as_ref())?;
         self.ensure_absent(&id)?;
-        Session::create(self, id, first.into())
+        self.claim_on_remote(Session::create(self, id, first.into())?)
     }
 
     /// Creates a session under a free id such as `brisk-amber-heron`.
@@ -131,20 +138,7 @@ impl Store {
     /// As for [`create`](Self::create), but never [`Error::Exists`].
     pub fn create_with_word_id(&self, first: impl Into<Batch>) -> Result<Session> {
         let first = first.into();
-        self.claim_word_id(&mut |id| Session::create(self, id, first.clone()))
-    }
-
-    /// Opens a session for writing. After a crash this recovers it: see [`Session::torn_tail`].
-    ///
-    /// It reads a snapshot and the log after it, however long the session.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::NotFound`], [`Error::Locked`], [`Error::Newer`], or [`Error::Damaged`] with nothing changed.
-    pub fn open_session(&self, id: impl AsRef<str>) -> Result<Session> {
-        let id = SessionId::new(id.as_ref())?;
-        let lock = self.lock(&id)?;
-        Session::open(self, id, lock)
+        self.claim_word_id(&mut |id| self.claim_on_remote(Session::create(self, id, first.clone())?))
     }
 
     /// Opens a session, or creates it with this workspace root, [resolved](resolve_path). An existing session
@@ -187,6 +181,12 @@ impl Store {
     /// The id of every session, in order, without reading any. For more about each, see [`list`](Self::list).
     pub fn session_ids(&self) -> Result<Vec<SessionId>> {
         self.0.layout.session_ids()
+    }
+
+    /// The folders among the sessions that every listing passes over, because their names stand for no id. One may be
+    /// a session that was restored as `Backup` or `s (copy)`. Give it a lowercase name to use it.
+    pub fn stray_folders(&self) -> Result<Vec<PathBuf>> {
+        self.0.layout.stray_folders()
     }
 
     /// Follows a session, which need not exist yet, whichever process writes it.
@@ -259,21 +259,21 @@ impl Store {
         if self.0.layout.session(id).exists()? { Err(Error::Exists { session: id.clone() }) } else { Ok(()) }
     }
 
-    fn ensure_writable(&self) -> Result<()> {
+    pub(crate) fn ensure_writable(&self) -> Result<()> {
         if self.0.options.read_only {
             return Err(Error::refused(RefusalCode::Forbidden, "the store was opened read-only"));
         }
         Ok(())
     }
 
-    fn lock(&self, id: &SessionId) -> Result<Lock> {
-        self.lock_log(&LogName::Session(id.clone()))
-    }
-
     /// Where new logs are built. The first call creates the store's folders.
     pub(crate) fn staging(&self) -> Result<Staging<'_>> {
         self.ensure_writable()?;
         self.0.layout.staging(self.config())
+    }
+
+    pub(crate) fn root(&self) -> &Dir {
+        &self.0.layout.root
     }
 
     pub(crate) fn random(&self) -> u64 {

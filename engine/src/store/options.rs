@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fmt, io};
 
-use super::{Layout, Shared, Store};
+use super::{Layout, Shared, Store, Tie};
 use crate::fs::{Dir, DiskFs, Fs, MemoryFs};
 use crate::goals::NoticeTemplates;
 use crate::{Durability, Error, Result, Timestamp, log};
@@ -27,6 +27,7 @@ pub struct StoreOptions {
     pub(super) clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     pub(super) read_only: bool,
     pub(super) notice_templates: NoticeTemplates,
+    pub(crate) tie: Option<Arc<dyn Tie>>,
 }
 
 impl Default for StoreOptions {
@@ -40,6 +41,7 @@ impl Default for StoreOptions {
             clock: Arc::new(system_time),
             read_only: false,
             notice_templates: NoticeTemplates::default(),
+            tie: None,
         }
     }
 }

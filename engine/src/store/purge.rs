@@ -2,7 +2,7 @@
 
 use super::{ApplyMode, Store};
 use crate::artifact_files::{self, Expired};
-use crate::{Error, Result, SessionId, Timestamp};
+use crate::{Error, Reader, Result, SessionId, Timestamp};
 
 /// What a purge removed from one session, or would.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,12 +16,18 @@ pub struct Purged {
     pub logs: Vec<String>,
     /// The size of the files, including any that no ref named any more. A fork may still hold links to some.
     pub bytes: u64,
+    /// Whether the session came from a remote. A purge is an event, so it must be pushed, or the two will diverge.
+    pub was_pulled: bool,
 }
 
+/// An empty file in the folder of a session that a pull has written to.
+pub(crate) const PULLED: &str = "pulled";
+
 impl Purged {
-    pub(crate) fn new(session: &SessionId, expired: &Expired) -> Self {
+    pub(crate) fn new(session: &Reader, expired: &Expired) -> Self {
         Self {
-            session: session.clone(),
+            was_pulled: session.dir.len(PULLED).is_ok_and(|marker| marker.is_some()),
+            session: session.id.clone(),
             blobs: expired.blobs.clone(),
             logs: expired.logs.clone(),
             bytes: expired.bytes,
@@ -82,7 +88,7 @@ impl Store {
         }
         let expired = Expired::find(&reader.dir, &reader.project()?, before)?;
         if expired.is_empty() || mode == ApplyMode::DryRun {
-            return Ok((!expired.is_empty()).then(|| Purged::new(id, &expired)));
+            return Ok((!expired.is_empty()).then(|| Purged::new(&reader, &expired)));
         }
         let mut session = self.open_session(id)?;
         let purged = session.purge(before)?;

@@ -9,12 +9,12 @@ use sessionlog_format::FrameBuf;
 use super::{ApplyMode, Store};
 use crate::artifact_files::{self, Expired};
 use crate::artifacts::Artifacts;
-use crate::fs::Dir;
+use crate::fs::{Contention, Dir};
 use crate::log::{self, ASIDE_FOLDER, Lock, RepairMode};
 use crate::session::{LogRepaired, Lost, SessionConfigured};
 use crate::{
     Batch, Damage, Draft, Durability, Error, Filter, Kind, LogName, Payload, Reader, Result, Seq, Session,
-    SessionId, SessionState, Timestamp, record,
+    SessionId, SessionState, Timestamp, mail, record,
 };
 
 /// What [`Store::repair`] did, or would do.
@@ -62,6 +62,7 @@ impl Store {
         }
         // The gaps are read back from the log, so that those of an interrupted repair get named too.
         report.lost = unnamed_gaps(&reader)?;
+        self.repair_mail(&reader.dir, lock.is_some(), &mut report)?;
         let mut bad_artifacts = Vec::new();
         for artifact in reader.project::<Artifacts>()?.by_ref.into_values() {
             match artifact_files::check(&reader.dir, &artifact) {
@@ -102,6 +103,24 @@ impl Store {
         }
         let lock = (mode == ApplyMode::Apply).then(|| self.lock_log(log)).transpose()?;
         self.rebuild(&self.log_dir(log), lock.as_ref())
+    }
+
+    /// Keeps the letters that can be read. The session's lock keeps posters out, since a repair reads no mail.
+    fn repair_mail(&self, session: &Dir, applies: bool, report: &mut RepairReport) -> Result<()> {
+        let Err(Error::Damaged(damage)) = mail::read(session) else { return Ok(()) };
+        report.damage.push(*damage);
+        if applies {
+            let dir = mail::folder(session);
+            // The mail's folder goes when it is taken in, so the original is kept in the session's.
+            for name in dir.list()? {
+                if let Some(file) = dir.find(&name)?.filter(|_| name.ends_with(".seg")) {
+                    let name = format!("mail-{:016x}-{name}", self.random());
+                    report.saved_as.push(log::keep_aside(session, &name, |copy| file.copy_to(copy, 0))?);
+                }
+            }
+            self.rebuild(&dir, Some(&Lock::take(&dir, Contention::Wait)?))?;
+        }
+        Ok(())
     }
 
     /// Rebuilds a log's segments and head, or without its lock only says what that would come to.

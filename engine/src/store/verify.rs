@@ -13,7 +13,7 @@ use crate::fs::Dir;
 use crate::log::{self, Cursor, snapshot};
 use crate::{
     Anchor, Damage, Digest, Error, Kind, LogName, Projection, Result, Seq, SessionState, Sha256,
-    artifact_files, fold, record,
+    artifact_files, fold, mail, record,
 };
 
 /// What [`Store::verify`] found.
@@ -121,7 +121,10 @@ impl Store {
     ///
     /// [`Error::NotFound`] or [`Error::Newer`]. Damage is not an error here: it is in the report.
     pub fn verify(&self, id: impl AsRef<str>, anchors: &[Anchor]) -> Result<VerifyReport> {
-        Self::verify_folder(&self.reader(id)?.dir, anchors)
+        let dir = self.reader(id)?.dir;
+        let mut report = Self::verify_folder(&dir, anchors)?;
+        report.note(mail::read(&dir).map(drop))?;
+        Ok(report)
     }
 
     /// Checks any log as [`verify`](Self::verify) does a session's: see [`shared_logs`](Self::shared_logs).

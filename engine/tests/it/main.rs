@@ -9,6 +9,8 @@ mod example;
 mod forks;
 #[cfg(feature = "remote")]
 mod remote;
+#[cfg(feature = "remote")]
+mod restoring;
 mod sessions;
 mod snapshots;
 mod spec;

@@ -101,7 +101,7 @@ fn a_whole_store_is_rebuilt_and_then_extended(place: &Place) {
     assert_eq!(there.routes().unwrap(), here.routes().unwrap());
     let reader = there.reader("Mixed-Case").unwrap();
     assert_eq!(reader.blob("b").unwrap(), b"bytes");
-    assert_eq!(code(reader.read_background_log("job", 0, 1)), RefusalCode::NotFound);
+    assert_eq!(reader.read_background_log("job", 0, 1).unwrap().bytes, b"");
     assert_eq!(code(there.fork("Mixed-Case", &ForkOptions::new().at(Seq(21)))), RefusalCode::Invalid);
 
     session.append(message("more")).unwrap();

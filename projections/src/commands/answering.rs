@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::calls::failure;
-use super::{Decide, Desk};
+use super::{Decide, Desk, Mail};
 use crate::calls::Disposition;
 use crate::inbox::{
     Pending, PromptData, PromptDecision, PromptKind, PromptResolved, PromptWithdrawn, QuestionAnswered,
@@ -81,6 +81,10 @@ command! {
 impl Decide for AnswerRequest {
     type Answer = ();
 
+    fn mail(&self) -> Mail {
+        Mail::Hold
+    }
+
     fn decide(self, desk: &mut Desk<'_>) -> Result<(), Refusal> {
         let (Self { id, response, actor }, state) = (self, desk.state);
         forbid_agents(Some(&actor), "resolve a request")?;
@@ -109,7 +113,7 @@ impl Decide for AnswerRequest {
             for call in state.open_calls.iter().filter(|call| pending.holds(call)) {
                 // A call that asked a question while it ran has no other way to hear the "no".
                 let waits_unattended =
-                    matches!(pending.request, Request::Question(_)) && !desk.memory.is_running(call);
+                    matches!(pending.request, Request::Question(_)) && desk.runner_of(call).is_none();
                 if !call.has_started() {
                     desk.write(failure(call, Disposition::Denied, &words));
                 } else if waits_unattended {

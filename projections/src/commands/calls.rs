@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::desk::about;
 use super::memory::Claim;
-use super::{Decide, Desk};
+use super::{Decide, Desk, Mail, Wait};
 use crate::calls::{Disposition, OpenCall, ToolExecEnd, ToolExecStart};
 use crate::permissions::{CallAuthorized, Check, Need, PermissionRequested, Verdict};
 use crate::refusal::{ensure, refusal};
+use crate::steps::StartClaimed;
 use crate::{Actor, Bytes, CallId, Draft, Payload, Refusal, Scope, Seq, SessionId, TurnId};
 
 /// A call that the model has asked for, with the arguments that it had when it was handed out.
@@ -88,7 +89,7 @@ pub struct Running {
     call: Call,
     started_at_seq: Seq,
     #[serde(skip)]
-    _claim: Claim,
+    claim: Claim,
 }
 
 impl Running {
@@ -102,9 +103,15 @@ impl Running {
         self.started_at_seq
     }
 
+    /// Whether the call has been called off, so that its tool should stop. It changes when the session's handle
+    /// writes the cancel or takes it in, and any thread can ask.
+    pub fn is_canceled(&self) -> bool {
+        self.claim.is_canceled()
+    }
+
     /// A copy that the loop does not wait for.
     pub(super) fn detached(&self) -> Self {
-        Self { call: self.call.clone(), started_at_seq: self.started_at_seq, _claim: Claim::default() }
+        Self { call: self.call.clone(), started_at_seq: self.started_at_seq, claim: Claim::default() }
     }
 }
 
@@ -217,7 +224,7 @@ impl<'a> Desk<'a> {
     }
 
     pub(super) fn running(&mut self, call: Call, started_at_seq: Seq) -> Running {
-        Running { call, started_at_seq, _claim: self.memory.claim_call(started_at_seq, self.state) }
+        Running { call, started_at_seq, claim: self.memory.claim_call(started_at_seq) }
     }
 
     /// The call as it is now, if it is still waiting to run as it was handed out.
@@ -268,7 +275,8 @@ impl Decide for NextCall {
     }
 
     fn decide(self, desk: &mut Desk<'_>) -> Result<Option<Call>, Refusal> {
-        desk.ready_call().map(|call| desk.hand_out(call)).transpose()
+        let call = desk.ready_call().filter(|_| !desk.around.others.has_leased_run());
+        call.map(|call| desk.hand_out(call)).transpose()
     }
 }
 
@@ -276,7 +284,12 @@ impl Decide for SettleCalls {
     type Answer = Vec<OpenCall>;
 
     fn decide(self, desk: &mut Desk<'_>) -> Result<Vec<OpenCall>, Refusal> {
-        let started: Vec<_> = desk.state.open_calls.iter().filter(|it| it.has_started()).cloned().collect();
+        if desk.around.others.has_leased_run() {
+            return Ok(Vec::new());
+        }
+        let is_ours = |call: &&OpenCall| matches!(desk.runner_of(call), None | Some(Wait::Tool));
+        let started = desk.state.open_calls.iter().filter(|call| call.has_started());
+        let started: Vec<_> = started.filter(is_ours).cloned().collect();
         for call in &started {
             desk.write(outcome_unknown(call));
         }
@@ -322,6 +335,10 @@ impl Decide for Authorize {
 impl Decide for Start {
     type Answer = Running;
 
+    fn mail(&self) -> Mail {
+        Mail::Hold
+    }
+
     fn looks_around(&self) -> bool {
         true
     }
@@ -347,6 +364,11 @@ impl Decide for Start {
         }
         let started_at_seq = desk.next_sequence();
         desk.write(about(open, ToolExecStart::new(id, call.tool_name())));
+        if desk.around.others.shares_remote() {
+            const UNPUSHED: &str = "This call never started: its start could not be stored on the remote.";
+            desk.write(StartClaimed::new((desk.around.random)()));
+            desk.effects.start = Some((started_at_seq, failure(open, Disposition::NotStarted, UNPUSHED)));
+        }
         // Otherwise a power cut could lose the start after the tool had its effect.
         desk.effects.sync = Some(true);
         Ok(desk.running(call, started_at_seq))
@@ -374,4 +396,9 @@ impl Decide for Finish {
         desk.write_result(&self.running.call, result);
         Ok(())
     }
+}
+
+/// The starts of the calls that are running, or were when their process died.
+pub fn open_starts(state: &crate::SessionState) -> impl Iterator<Item = Seq> {
+    state.open_calls.iter().filter_map(|call| call.started_at_seq)
 }

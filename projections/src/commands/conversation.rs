@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Decide, Desk};
+use super::{Decide, Desk, Mail};
 use crate::history::HistoryRewoundBefore;
 use crate::inbox::{InputDequeued, InputQueued};
 use crate::refusal::refusal;
@@ -109,6 +109,10 @@ impl Decide for SendQueuedInput {
 impl Decide for Cancel {
     type Answer = bool;
 
+    fn mail(&self) -> Mail {
+        Mail::Hold
+    }
+
     fn decide(self, desk: &mut Desk<'_>) -> Result<bool, Refusal> {
         Ok(desk.cancel(&self.reason, &self.actor))
     }
@@ -116,6 +120,10 @@ impl Decide for Cancel {
 
 impl Decide for Rewind {
     type Answer = ();
+
+    fn mail(&self) -> Mail {
+        Mail::Hold
+    }
 
     fn decide(self, desk: &mut Desk<'_>) -> Result<(), Refusal> {
         let Self { before, tasks, actor } = self;
@@ -132,6 +140,10 @@ impl Decide for Rewind {
 
 impl Decide for Append {
     type Answer = ();
+
+    fn mail(&self) -> Mail {
+        Mail::Hold
+    }
 
     fn decide(self, desk: &mut Desk<'_>) -> Result<(), Refusal> {
         for draft in Draft::batch_from_json(self.events.as_str())? {

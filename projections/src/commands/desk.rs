@@ -1,6 +1,6 @@
 //! What a command may look at, and what it may ask for.
 
-use super::{Memory, Relative};
+use super::{Mail, Memory, Relative, Wait};
 use crate::calls::OpenCall;
 use crate::context::Context;
 use crate::goals::{GoalSpendingRecorded, GoalUsageRecorded, Goals, NoticeTemplates, Spending};
@@ -13,10 +13,14 @@ pub trait Decide: Sized {
     /// What the caller gets back.
     type Answer;
 
-    /// Whether it hands out or allows work. The engine then first takes in whatever could forbid that: the
-    /// session's mail, and the states of its relatives.
+    /// Whether it hands out or allows work. The engine then first reads the session's relatives, which may forbid that.
     fn looks_around(&self) -> bool {
         false
+    }
+
+    /// What the engine does about the session's mail first.
+    fn mail(&self) -> Mail {
+        Mail::TakeIn
     }
 
     /// Writes what must be in the log before the command can be decided. The engine carries that out and asks again,
@@ -71,6 +75,42 @@ pub struct Surroundings<'a> {
     pub route: Option<&'a Goals>,
     /// Its ancestors and all their descendants, as far as they were read.
     pub relatives: &'a [Relative<'a>],
+    /// Who else is at work on it.
+    pub others: &'a dyn Others,
+}
+
+/// What other processes and hosts are doing with a session. The defaults are those of a handle that is alone.
+pub trait Others {
+    /// What this machine knows of the call that this event started.
+    fn lease_of_call(&self, _started_at_seq: Seq) -> LeaseState {
+        LeaseState::Absent
+    }
+
+    /// Whether another handle has leased the whole run.
+    fn has_leased_run(&self) -> bool {
+        false
+    }
+
+    /// Whether the store is tied to a remote, which other hosts may use.
+    fn shares_remote(&self) -> bool {
+        false
+    }
+}
+
+/// Nobody else is at work.
+pub struct Alone;
+
+impl Others for Alone {}
+
+/// The state of a lease on this machine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LeaseState {
+    /// There never was one.
+    Absent,
+    /// A live process holds it.
+    Held,
+    /// Its process has died or let go.
+    Lapsed,
 }
 
 /// What the engine must do, in this order. A crash in between leaves a valid state.
@@ -82,6 +122,8 @@ pub struct Effects {
     pub batch: Batch,
     /// Whether the batch must be synced whatever the store's setting (`true`), or need not be (`false`).
     pub sync: Option<bool>,
+    /// With a tied remote, the start that the batch holds, and the result to write if it cannot be pushed.
+    pub start: Option<(Seq, Draft)>,
     /// A sub-agent's session with its first batch, to be created unless it exists.
     pub child: Option<(SessionId, Batch)>,
     /// A sub-agent whose spending is counted and whose work is over, so that it need not be read any more.
@@ -171,6 +213,18 @@ impl<'a> Desk<'a> {
     /// Whether a person has paused a goal of this session, of its route or of an ancestor.
     pub(super) fn is_paused(&self) -> bool {
         self.state.holds_back_calls() || self.around.route.is_some_and(Goals::is_paused)
+    }
+
+    /// What the loop waits for, if somebody is still running this call.
+    pub(super) fn runner_of(&self, call: &OpenCall) -> Option<Wait> {
+        if self.memory.is_running(call) {
+            return Some(Wait::Tool);
+        }
+        match self.around.others.lease_of_call(call.started_at_seq?) {
+            LeaseState::Held => Some(Wait::Worker),
+            LeaseState::Absent if call.is_claimed => Some(Wait::Host),
+            LeaseState::Absent | LeaseState::Lapsed => None,
+        }
     }
 
     /// Charges the session's goal and the route's.

@@ -1,7 +1,7 @@
 //! Setting, pausing, resuming and giving up the goal.
 
 use super::work::cancel_run;
-use super::{Decide, Desk};
+use super::{Decide, Desk, Mail};
 use crate::goals::{Budget, GoalLimitsSet, GoalSet, GoalStatus, GoalStatusChanged};
 use crate::refusal::{ensure, refusal};
 use crate::rules::forbid_agents;
@@ -82,6 +82,10 @@ impl Decide for AbandonGoal {
 
 impl Decide for Pause {
     type Answer = ();
+
+    fn mail(&self) -> Mail {
+        Mail::Hold
+    }
 
     fn decide(self, desk: &mut Desk<'_>) -> Result<(), Refusal> {
         let (owner, goals) = desk.goals_in_force();

@@ -1,6 +1,7 @@
 //! What one handle knows and the log does not: which work is still in the host's hands.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::Ticket;
@@ -17,8 +18,8 @@ pub struct Memory {
     first_own_event: Seq,
     /// The calls that were handed out as running, by the sequence of their start.
     calls: BTreeMap<Seq, Watch>,
-    /// The request that is with the model, by its point.
-    request: Option<(Seq, Watch)>,
+    /// The request that is with the model.
+    request: Option<(Ticket, Watch)>,
     /// The latest `context()` that has had no reply, with its record, which is not in the log yet.
     pub(super) unanswered_context: Option<(Ticket, RequestSent)>,
     /// The requests that the host was told to put to a person, by the event that made each.
@@ -29,15 +30,29 @@ pub struct Memory {
 
 /// Travels with a running call or a request. Once it is dropped, the loop stops waiting for that work.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Claim(#[expect(dead_code, reason = "only its lifetime matters")] Arc<()>);
+pub(super) struct Claim {
+    is_canceled: Arc<AtomicBool>,
+}
+
+impl Claim {
+    pub(super) fn is_canceled(&self) -> bool {
+        self.is_canceled.load(Ordering::Relaxed)
+    }
+}
 
 /// With nothing to watch, the work counts as going on.
 #[derive(Debug, Clone)]
-struct Watch(Option<Weak<()>>);
+struct Watch(Option<Weak<AtomicBool>>);
 
 impl Watch {
     fn is_alive(&self) -> bool {
         self.0.as_ref().is_none_or(|claim| claim.strong_count() > 0)
+    }
+
+    fn cancel(&self) {
+        if let Some(is_canceled) = self.0.as_ref().and_then(Weak::upgrade) {
+            is_canceled.store(true, Ordering::Relaxed);
+        }
     }
 }
 
@@ -47,15 +62,36 @@ impl Memory {
         Self { first_own_event: state.next_sequence(), ..Self::default() }
     }
 
-    fn claim(&self) -> (Claim, Watch) {
-        let claim = Arc::new(());
-        let watch = Watch((!self.answers_as_data).then(|| Arc::downgrade(&claim)));
-        (Claim(claim), watch)
+    /// Notes that other handles wrote the events after the state `last_own` and before the sequence `caught_up`.
+    pub fn skip_foreign_events(&mut self, last_own: &SessionState, caught_up: Seq) {
+        for started in super::open_starts(last_own).filter(|started| *started >= self.first_own_event) {
+            self.calls.entry(started).or_insert(Watch(None));
+        }
+        self.first_own_event = caught_up;
     }
 
-    pub(super) fn claim_call(&mut self, started_at_seq: Seq, state: &SessionState) -> Claim {
-        let open: BTreeSet<Seq> = state.open_calls.iter().filter_map(|call| call.started_at_seq).collect();
-        self.calls.retain(|started, _| open.contains(started));
+    fn claim(&self) -> (Claim, Watch) {
+        let claim = Claim::default();
+        let watch = Watch((!self.answers_as_data).then(|| Arc::downgrade(&claim.is_canceled)));
+        (claim, watch)
+    }
+
+    /// Tells the calls and the request in the host's hands if this state no longer wants them, and forgets those calls.
+    #[inline]
+    pub fn call_off(&mut self, state: &SessionState) {
+        if let Some((_, watch)) = self.request.as_ref().filter(|_| !self.awaits_reply(state)) {
+            watch.cancel();
+        }
+        if self.calls.is_empty() {
+            return;
+        }
+        let open: BTreeSet<Seq> = super::open_starts(state).collect();
+        for (_, watch) in self.calls.extract_if(.., |started, _| !open.contains(started)) {
+            watch.cancel();
+        }
+    }
+
+    pub(super) fn claim_call(&mut self, started_at_seq: Seq) -> Claim {
         let (claim, watch) = self.claim();
         self.calls.insert(started_at_seq, watch);
         claim
@@ -69,21 +105,26 @@ impl Memory {
         })
     }
 
-    pub(super) fn claim_request(&mut self, point: Seq) -> Claim {
+    pub(super) fn claim_request(&mut self, ticket: &Ticket) -> Claim {
         let (claim, watch) = self.claim();
-        self.request = Some((point, watch));
+        self.request = Some((ticket.clone(), watch));
         claim
     }
 
     pub(super) fn release_request(&mut self, point: Seq) {
-        self.request.take_if(|(out, _)| *out == point);
+        self.request.take_if(|(out, _)| out.point == point);
+    }
+
+    /// The last request that `next_step` gave, unless it has come back.
+    pub(super) fn request_out(&self) -> Option<&Ticket> {
+        self.request.as_ref().map(|(ticket, _)| ticket)
     }
 
     /// Whether a request is with the model, and its reply is still wanted.
     pub(super) fn awaits_reply(&self, state: &SessionState) -> bool {
         let progress = &state.progress;
         let given_up_at = progress.last_stop.as_ref().map(|(at, _)| *at).max(progress.rewound_at);
-        self.request.as_ref().is_some_and(|(point, watch)| watch.is_alive() && given_up_at <= Some(*point))
+        self.request.as_ref().is_some_and(|(out, watch)| watch.is_alive() && given_up_at <= Some(out.point))
     }
 
     /// The oldest request that the host has not been told of. It counts as told from now on.

@@ -24,23 +24,26 @@ mod compacting;
 mod conversation;
 mod desk;
 mod goals;
+mod mail;
 mod memory;
 mod next_step;
 mod replies;
 mod requests;
 mod table;
 mod tools;
+mod waiting;
 mod work;
 
 pub use answering::{AnswerRequest, Choice, Response};
 pub use calls::{
-    Authorization, Authorize, Call, Finish, Image, NextCall, Permit, Running, SettleCalls, Start,
+    Authorization, Authorize, Call, Finish, Image, NextCall, Permit, Running, SettleCalls, Start, open_starts,
 };
 pub use children::{HandBack, StartChild, first_batch_of_child};
 pub use compacting::{Keep, PlanCompaction};
 pub use conversation::{Append, Cancel, GetState, Rewind, SendMessage, SendQueuedInput};
-pub use desk::{Decide, Desk, Effects, Past, Surroundings};
+pub use desk::{Alone, Decide, Desk, Effects, LeaseState, Others, Past, Surroundings};
 pub use goals::{AbandonGoal, EnsureGoal, Pause, Resume};
+pub use mail::{Mail, TakeIn, is_answer, unread};
 pub use memory::Memory;
 pub use next_step::{Idle, NextStep, Step, Wait};
 pub use replies::{FailRequest, Failure, RecordReply, Recorded};
@@ -49,6 +52,7 @@ pub use requests::{GetContext, ModelRequest, Ticket, history_is_current, history
 pub(crate) use table::answer_schemas;
 pub use table::{Answer, AnyCommand, Command};
 pub use tools::{ApplyTool, goal_tools, todo_tool};
+pub use waiting::{AwaitNews, TakeOver};
 pub use work::{RecordTaskResult, SupersedeRun};
 
 pub use crate::family::oversight::Relative;

@@ -43,6 +43,10 @@ choices! {
         Model = "model",
         /// The answer to a request in the inbox.
         Person = "person",
+        /// Another process, which has leased a call or the run. Let go of the session, so that it can finish.
+        Worker = "worker",
+        /// Another host, which is running a call. If that host is lost, take over.
+        Host = "host",
     }
 
     /// Why there is nothing to do.
@@ -85,6 +89,9 @@ impl Decide for NextStep {
     }
 
     fn prepare(&self, desk: &mut Desk<'_>) -> Result<(), Refusal> {
+        if desk.around.others.has_leased_run() {
+            return Ok(());
+        }
         desk.settle_lost_calls();
         let has_work = desk.ready_call().is_some() || desk.lost_sub_agent().is_some();
         if !desk.effects.is_empty() || has_work || desk.waits_for().is_some() || desk.is_paused() {
@@ -102,6 +109,9 @@ impl Decide for NextStep {
 
     fn decide(self, desk: &mut Desk<'_>) -> Result<Step, Refusal> {
         desk.state.ensure_readable()?;
+        if desk.around.others.has_leased_run() {
+            return Ok(Step::Wait(Wait::Worker));
+        }
         if let Some(pending) = desk.memory.next_to_ask(desk.state) {
             return Ok(Step::Ask(Box::new(pending.clone())));
         }
@@ -117,9 +127,11 @@ impl Decide for NextStep {
         }
         let mut request = match desk.purpose() {
             Err(idle) => return Ok(Step::Idle(idle)),
-            Ok(purpose) => match desk.compaction_if_due()? {
+            // A goal's last request is one request, so no summary comes before it.
+            Ok(Purpose::WrapUp) => desk.send_request(Purpose::WrapUp)?,
+            Ok(Purpose::Work) => match desk.compaction_if_due()? {
                 Some(request) => request,
-                None => desk.send_request(purpose)?,
+                None => desk.send_request(Purpose::Work)?,
             },
         };
         request.render_for(self.api.as_ref());
@@ -132,14 +144,16 @@ impl<'a> Desk<'a> {
     /// Whether the model should be called now, for a host that drives the loop step by step. It leaves out what only
     /// [`NextStep`] does, such as the last request of a goal.
     pub fn should_continue(&self) -> bool {
-        self.waits_for().is_none() && self.purpose() == Ok(Purpose::Work)
+        self.waits_for().is_none()
+            && self.purpose() == Ok(Purpose::Work)
+            && !self.around.others.has_leased_run()
     }
 
     /// The calls that have started, and that nobody is running or deciding about.
     fn lost_calls(&self) -> impl Iterator<Item = &'a OpenCall> {
         let state = self.state;
         let is_lost = move |call: &&OpenCall| {
-            call.has_started() && !self.memory.is_running(call) && state.pending_for(call).is_none()
+            call.has_started() && self.runner_of(call).is_none() && state.pending_for(call).is_none()
         };
         state.open_calls.iter().filter(is_lost)
     }
@@ -166,10 +180,11 @@ impl<'a> Desk<'a> {
         let state = self.state;
         let is_of_this_turn =
             |call: &&OpenCall| state.turns.last().is_some_and(|turn| turn.turn_id == call.turn_id);
-        let mut calls = state.open_calls.iter().filter(is_of_this_turn).filter(|call| !call.is_in_task());
+        let calls = state.open_calls.iter().filter(is_of_this_turn).filter(|call| !call.is_in_task());
         let blocks = |it: &Pending| it.is_step_limit() || state.open_calls.iter().any(|call| it.holds(call));
-        if calls.any(|call| self.memory.is_running(call) && state.pending_for(call).is_none()) {
-            Some(Wait::Tool)
+        let mut unblocked = calls.filter(|call| state.pending_for(call).is_none());
+        if let Some(wait) = unblocked.find_map(|call| self.runner_of(call)) {
+            Some(wait)
         } else if self.memory.awaits_reply(state) {
             Some(Wait::Model)
         } else {

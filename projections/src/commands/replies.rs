@@ -75,7 +75,8 @@ command! {
     /// Records a reply in one batch: its content and calls, its usage, the charge to the goal, and the end of the
     /// turn if it ends one. Give either `reply`, or `response` and `api`.
     pub struct RecordReply {
-        /// The request that it answers. Without one, it answers the latest `context`, or else the present state.
+        /// The request that it answers. Without one, it answers the latest `context` or request that has had no reply,
+        /// or else the present state.
         pub ticket: Option<Ticket>,
         /// The reply, in this library's form.
         pub reply: Option<ModelReply>,
@@ -123,7 +124,11 @@ impl Decide for RecordReply {
             None => desk.memory.unanswered_context.take(),
         };
         let context = context.filter(|(ticket, _)| progress.last_reply_at <= Some(ticket.point));
-        let (ticket, unwritten) = match (self.ticket, context) {
+        let out = desk
+            .memory
+            .request_out()
+            .filter(|out| context.is_none() && progress.last_reply_at <= Some(out.point));
+        let (ticket, unwritten) = match (self.ticket.or(out.cloned()), context) {
             (Some(ticket), _) => (ticket, None),
             (None, Some((ticket, request))) => (ticket, Some(request)),
             (None, None) => {

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use serde::{Deserialize, Serialize};
 
 use super::memory::Claim;
-use super::{Decide, Desk};
+use super::{Decide, Desk, Mail};
 use crate::context::{Api, Context, RequestBody};
 use crate::goals::GoalNoticeDelivered;
 use crate::history::History;
@@ -30,7 +30,7 @@ pub struct ModelRequest {
     #[serde(skip)]
     context: Context,
     #[serde(skip)]
-    _claim: Claim,
+    claim: Claim,
 }
 
 /// Names a request, and the point of the log that it was built from. It stays good through a restart.
@@ -71,7 +71,7 @@ impl Errand {
 
 impl ModelRequest {
     pub(super) fn new(ticket: Ticket, context: Context) -> Self {
-        Self { ticket: Box::new(ticket), body: None, context, _claim: Claim::default() }
+        Self { ticket: Box::new(ticket), body: None, context, claim: Claim::default() }
     }
 
     /// The turn that it was sent in, for the previews of its reply. A summary may be asked for outside any turn.
@@ -94,13 +94,19 @@ impl ModelRequest {
         self.ticket.errand == Errand::Turn(Purpose::WrapUp)
     }
 
+    /// Whether its reply is no longer wanted, so that you can drop the stream. Record what arrived all the same, since
+    /// it has a cost. Any thread can ask.
+    pub fn is_canceled(&self) -> bool {
+        self.claim.is_canceled()
+    }
+
     pub(super) fn render_for(&mut self, api: Option<&Api>) {
         self.body = api.map(|api| Box::new(self.context.render(api)));
     }
 
     /// Has the loop wait for its reply.
     pub(super) fn put_out(&mut self, desk: &mut Desk<'_>) {
-        self._claim = desk.memory.claim_request(self.ticket.point);
+        self.claim = desk.memory.claim_request(&self.ticket);
     }
 }
 
@@ -128,6 +134,10 @@ command! {
 
 impl Decide for GetContext {
     type Answer = ModelRequest;
+
+    fn mail(&self) -> Mail {
+        Mail::Leave
+    }
 
     fn decide(self, desk: &mut Desk<'_>) -> Result<ModelRequest, Refusal> {
         let (context, record) = desk.context_for(Purpose::Work)?;

@@ -38,6 +38,12 @@ macro_rules! table {
                 }
             }
 
+            fn mail(&self) -> Mail {
+                match self {
+                    $(Self::$type(command) => command.mail(),)+
+                }
+            }
+
             fn prepare(&self, desk: &mut Desk<'_>) -> Result<(), Refusal> {
                 match self {
                     $(Self::$type(command) => command.prepare(desk),)+
@@ -71,6 +77,8 @@ table! {
     "finish" Finish;
     "apply_tool" ApplyTool;
     "answer" AnswerRequest;
+    "wait" AwaitNews;
+    "take_over" TakeOver;
 
     "send" SendMessage;
     "send_queued_input" SendQueuedInput;
@@ -100,7 +108,7 @@ table! {
 /// Each does what the session's method for it does, through the same code.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Command(AnyCommand);
+pub struct Command(pub(super) AnyCommand);
 
 /// What a [`Command`] gives. Serialise it to read it.
 #[derive(Debug, Serialize)]

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::desk::{Owner, about};
-use super::{Authorize, Call, Decide, Desk};
+use super::{Authorize, Call, Decide, Desk, Mail};
 use crate::calls::{ToolExecEnd, ToolExecStart};
 use crate::goals::{GoalSet, GoalStatus, GoalStatusChanged, goal_rule};
 use crate::ledger::{Author, Ledger};
@@ -85,6 +85,10 @@ struct Work {
 
 impl Decide for ApplyTool {
     type Answer = bool;
+
+    fn mail(&self) -> Mail {
+        Mail::Hold
+    }
 
     fn looks_around(&self) -> bool {
         true

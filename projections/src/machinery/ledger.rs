@@ -117,19 +117,12 @@ pub struct Ledger {
     /// Only admission rules read it, so it need not know idempotency keys.
     ahead: Option<Books>,
     ahead_has_history: bool,
-    published: u64,
 }
 
 impl Ledger {
     /// A ledger that goes on from `state`.
     pub fn new(session_id: SessionId, state: SessionState) -> Self {
-        Self {
-            session_id,
-            committed: Books { state, outline: None },
-            ahead: None,
-            ahead_has_history: false,
-            published: 0,
-        }
+        Self { session_id, committed: Books { state, outline: None }, ahead: None, ahead_has_history: false }
     }
 
     /// The state after the last committed event.
@@ -198,20 +191,6 @@ impl Ledger {
         }
     }
 
-    /// Validates an ephemeral draft and makes the event that watchers get.
-    ///
-    /// # Errors
-    ///
-    /// `invalid` if the draft is not valid or not ephemeral.
-    pub fn publish(&mut self, mut draft: Draft, now: Timestamp) -> Result<Event, Refusal> {
-        let kind = draft.payload.kind();
-        ensure!(kind.is_ephemeral(), Invalid, "{kind} is durable: append it");
-        draft.validate().map_err(|refusal| refusal.within(kind))?;
-        self.published += 1;
-        let event = draft.into_event(self.state().last_sequence.unwrap_or_default(), now);
-        Ok(Event { live_index: Some(self.published), ..event })
-    }
-
     /// Checks what concerns the batch as a whole, and finds it if it was stored before.
     fn check_batch(&self, batch: &Batch) -> Result<Option<Range<Seq>>, Refusal> {
         let state = self.state();
@@ -250,7 +229,9 @@ impl Ledger {
         match kind.class() {
             Class::Ephemeral => Err(Refusal::invalid("it is ephemeral: publish it")),
             Class::Engine if author == Author::Host => Err(Refusal::invalid("only the engine writes it")),
-            Class::Route | Class::Store => Err(Refusal::invalid("it does not belong in a session's log")),
+            Class::Route | Class::Store | Class::Mail => {
+                Err(Refusal::invalid("it does not belong in a session's log"))
+            }
             _ => draft.validate(),
         }?;
         let (session_id, books) = self.after(others.earlier);
@@ -290,6 +271,19 @@ impl Ledger {
         let withdrawals = self.after(others.earlier).1.state.withdrawals(kind, others);
         withdrawals.into_iter().map(|draft| draft.time(cause.time)).collect()
     }
+}
+
+/// Validates an ephemeral draft, and makes the event that watchers get: the `live_index`th that a handle publishes,
+/// after the stored event `after`.
+///
+/// # Errors
+///
+/// `invalid` if the draft is not valid or not ephemeral.
+pub fn ephemeral(mut draft: Draft, after: Seq, live_index: u64, now: Timestamp) -> Result<Event, Refusal> {
+    let kind = draft.payload.kind();
+    ensure!(kind.is_ephemeral(), Invalid, "{kind} is durable: append it");
+    draft.validate().map_err(|refusal| refusal.within(kind))?;
+    Ok(Event { live_index: Some(live_index), ..draft.into_event(after, now) })
 }
 
 fn locate(refusal: Refusal, draft: &Draft, index: usize, count: usize) -> Refusal {

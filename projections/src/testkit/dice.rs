@@ -80,6 +80,7 @@ impl<'a> Dice<'a> {
             "CallId" => self.among(state.open_calls.iter()).map(|call| call.call_id.as_str()),
             "GoalId" => state.goal().map(|goal| goal.goal_id.as_str()),
             "TaskId" => self.among(state.tasks.iter()).map(|task| task.task_id.as_str()),
+            "DirId" => self.among(state.settings.work_dirs.iter()).map(|dir| dir.dir_id.as_str()),
             "RunId" => state.runs.last().map(|run| run.run_id.as_str()),
             "WorkerId" => state.runs.last().map(|run| run.worker.as_str()),
             "RequestId" => self.among(state.pending.iter()).map(|pending| pending.id.as_str()),

@@ -157,7 +157,7 @@ fn turn_ends(recorder: &mut Recorder, _: u64) -> Option<()> {
 fn anything(recorder: &mut Recorder, seed: u64) -> Option<()> {
     let dice = &mut Dice::new(seed, recorder.state());
     let kind = dice.pick(Kind::ALL);
-    if matches!(kind.class(), Class::Ephemeral | Class::Route | Class::Store) {
+    if matches!(kind.class(), Class::Ephemeral | Class::Route | Class::Store | Class::Mail) {
         return None;
     }
     let actor = if dice.chance(70) { Some(Actor::user()) } else { dice.chance(70).then(|| dice.any()) };

@@ -8,7 +8,7 @@ use super::laws::fold;
 use super::sample::session_id;
 use crate::artifacts::BlobRef;
 use crate::attachments::AttachmentStaged;
-use crate::commands::{Decide, Desk, Memory, Past, Surroundings};
+use crate::commands::{Alone, Decide, Desk, Memory, Past, Surroundings};
 use crate::context::{Context, Sources};
 use crate::goals::NoticeTemplates;
 use crate::history::History;
@@ -89,6 +89,7 @@ impl Recorder {
             templates: &NoticeTemplates::default(),
             route: None,
             relatives: &[],
+            others: &Alone,
         };
         let mut desk = Desk::new(self.ledger.state(), self.memory.clone(), around, &mut self.log);
         let answer = work(&mut desk)?;

@@ -115,3 +115,56 @@ fn a_watch_and_readers_follow_another_process() {
         }
     }
 }
+
+#[test]
+fn eight_workers_take_turns_on_one_session_through_kills_and_lose_nothing() {
+    use sessionlog::calls::{Outcome, Trail};
+    use sessionlog::permissions::{PermissionMode, SessionPermissionModeUpdated};
+    const CALLS: usize = 80;
+
+    let folder = tempfile::tempdir().unwrap();
+    let (store, effects) = (Store::open(folder.path().join("store")).unwrap(), folder.path().join("effects"));
+    std::fs::write(&effects, "").unwrap();
+    let mut session = store.open_or_create("s", "/w").unwrap();
+    let full_access = sessionlog::Draft::new(SessionPermissionModeUpdated::new(PermissionMode::FullAccess));
+    session.append(full_access.actor(sessionlog::Actor::user())).unwrap();
+    session.user_message("Go").unwrap();
+    session.close().unwrap();
+
+    let start = || {
+        let mut worker = Command::new(env!("CARGO_BIN_EXE_worker"));
+        worker.args([store.path(), &effects]).arg(CALLS.to_string()).stdout(Stdio::piped()).spawn().unwrap()
+    };
+    let ran = || std::fs::read_to_string(&effects).unwrap().lines().map(str::to_owned).collect::<Vec<_>>();
+    let mut workers: Vec<Child> = (0..8).map(|_| start()).collect();
+    const KILLS: usize = 16;
+    for kill in 0..KILLS {
+        while ran().len() < kill * 4 {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        workers[kill].kill().unwrap();
+        workers.push(start());
+    }
+    let outputs: Vec<_> = workers.into_iter().map(|worker| worker.wait_with_output().unwrap()).collect();
+    assert!(outputs[KILLS..].iter().all(|output| output.status.success()));
+    let acknowledged: String = outputs.iter().map(|output| String::from_utf8_lossy(&output.stdout)).collect();
+
+    let (trail, ran) = (store.reader("s").unwrap().project::<Trail>().unwrap(), ran());
+    assert_eq!(trail.calls().len(), CALLS);
+    for call in trail.calls() {
+        let runs = ran.iter().filter(|input| **input == call.input).count();
+        match call.outcome {
+            Outcome::Succeeded => assert_eq!(runs, 1, "{call:?}"),
+            Outcome::Unknown => {
+                assert!(runs <= 1 && !acknowledged.lines().any(|line| line == call.input), "{call:?}")
+            }
+            _ => panic!("{call:?}"),
+        }
+    }
+    // Only a worker that was killed has its call settled for it.
+    let settled = store.reader("s").unwrap().replay(Filter::new()).unwrap().map(Result::unwrap).filter(|event| {
+        matches!(&event.payload, Payload::ToolExecEnd(result) if Outcome::of(result) == Outcome::Unknown)
+    });
+    assert_eq!(settled.count(), trail.calls().iter().filter(|call| call.outcome == Outcome::Unknown).count());
+    assert!(store.verify("s", &[]).unwrap().is_ok());
+}

@@ -104,6 +104,10 @@ impl Fs for Process {
         self.atomic(DiskCall::Read, |state| state.cache.list(path))
     }
 
+    fn list_folders(&self, path: &Path) -> io::Result<Vec<String>> {
+        self.atomic(DiskCall::Read, |state| state.cache.list_folders(path))
+    }
+
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         self.add_name(path, |state| state.cache.create_dir(path))
     }

@@ -41,6 +41,9 @@ pub struct OpenCall {
     /// Its start. A call that only may have started has none.
     #[serde(default)]
     pub(crate) started_at_seq: Option<Seq>,
+    /// Whether the host that started it shares the session with other hosts.
+    #[serde(default)]
+    pub(crate) is_claimed: bool,
     pub(crate) allowance: Option<Allowance>,
     /// What a person has approved for this call alone.
     pub(crate) approved: Vec<(Need, RequestId)>,
@@ -92,6 +95,7 @@ impl OpenCall {
             changed_at_seq: event.sequence,
             child: None,
             started_at_seq: None,
+            is_claimed: false,
             allowance: None,
             approved: Vec::new(),
             confirmed: None,

@@ -65,7 +65,9 @@ impl Context {
             }
             items.extend(builder.item(message)?);
         }
-        items.extend(builder.notes.into_values().map(Item::Notice));
+        for note in builder.notes.into_values() {
+            push_note(&mut items, note);
+        }
         Ok(Self { items, ..Self::default() })
     }
 
@@ -94,14 +96,12 @@ struct Builder<'a, S> {
 
 impl<S: Sources> Builder<'_, S> {
     fn add_note(&mut self, place: Place, content: impl IntoIterator<Item = Content>) {
-        for content in content {
-            self.notes.entry(place).or_default().push(content);
-        }
+        self.notes.entry(place).or_default().extend(content);
     }
 
     fn take_notes_before(&mut self, place: Place, items: &mut Vec<Item>) {
         while let Some(note) = self.notes.first_entry().filter(|note| *note.key() < place) {
-            items.push(Item::Notice(note.remove()));
+            push_note(items, note.remove());
         }
     }
 
@@ -181,6 +181,7 @@ impl<S: Sources> Builder<'_, S> {
             ending: Ending::of_stop_reason(&reply.stop_reason),
             stored: message.native.clone().map(Arc::new),
             intact: reply.edited_at_seq.is_none(),
+            ended_a_request: false,
             steps,
         })
     }
@@ -236,6 +237,15 @@ impl<S: Sources> Builder<'_, S> {
             content.push(Content::notice("no output"));
         }
         Ok(Outcome { is_error: !result.succeeded, content })
+    }
+}
+
+/// An empty note is a request that had no notice.
+fn push_note(items: &mut Vec<Item>, note: Vec<Content>) {
+    match items.last_mut() {
+        _ if !note.is_empty() => items.push(Item::Notice(note)),
+        Some(Item::Assistant(exchange)) => exchange.ended_a_request = true,
+        _ => {}
     }
 }
 

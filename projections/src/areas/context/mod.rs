@@ -68,6 +68,8 @@ struct Exchange {
     ending: Ending,
     /// Whether it is as the provider sent it, so that its signatures hold.
     intact: bool,
+    /// Whether a request was sent that had nothing after it.
+    ended_a_request: bool,
     steps: Vec<Step>,
     /// The host's own record of how the provider spells this reply.
     stored: Option<Arc<MessageNativeStored>>,

@@ -72,7 +72,7 @@ fn apply_limits(items: &mut [Item], api: &Api) {
 
 /// Has the user speak wherever the model would otherwise speak first, or twice in a row.
 ///
-/// A request that ended in "Continue." got a reply, so the word stays before that reply in all later ones.
+/// Once a request has ended in "Continue.", the word stays there in all later ones.
 fn with_prompts(items: Vec<Item>, api: &Api) -> Vec<Item> {
     const START: &str = "[the conversation starts here]";
     const CONTINUE: &str = "Continue.";
@@ -93,7 +93,9 @@ fn with_prompts(items: Vec<Item>, api: &Api) -> Vec<Item> {
             }
             _ => missing_prompt = None,
         }
+        let ended_a_request = matches!(&item, Item::Assistant(exchange) if exchange.ended_a_request);
         prompted.push(item);
+        prompted.extend(missing_prompt.take_if(|_| ended_a_request).map(say));
     }
     if missing_prompt == Some(CONTINUE) {
         prompted.push(say(CONTINUE));

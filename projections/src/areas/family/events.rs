@@ -77,6 +77,7 @@ impl Rules for ChildStarted {
     fn apply(&self, state: &mut SessionState, _: &Event) {
         if let Some(call) = state.open_calls.get_mut(&(self.turn_id.clone(), self.call_id.clone())) {
             call.child = Some(self.session_id.clone());
+            state.family.unfinished.insert(self.session_id.clone());
         }
     }
 }

@@ -7,7 +7,7 @@
 mod events;
 pub(crate) mod oversight;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use events::*;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,8 @@ pub struct Family {
     pub allowance: Option<AllowanceCopied>,
     /// What each of its sub-agents, at any depth, had spent when it last looked.
     pub spent: BTreeMap<SessionId, Spending>,
+    /// The sub-agents whose calls have no result. One that was canceled can still be charged for a late reply.
+    pub unfinished: BTreeSet<SessionId>,
 }
 
 impl SessionState {

@@ -78,6 +78,23 @@ records! {
         key: Option<RouteKey>,
         ..
     }
+
+    /// A command that waits for the session's writer.
+    pub struct CommandPosted {
+        /// The idempotency key of the batch that carries it out, by which that happens once.
+        key: String => not_blank,
+        /// The command, as `sessionlog drive` takes it.
+        command: Json,
+        ..
+    }
+
+    /// Follows a `tool_exec_start` in a store that is tied to a remote. Two hosts can therefore never push the same
+    /// start, and a host that did not write this waits for the call.
+    pub struct StartClaimed {
+        /// A random number.
+        token: u64,
+        ..
+    }
 }
 
 impl Admission<'_> {
@@ -88,6 +105,19 @@ impl Admission<'_> {
 }
 
 impl Rules for TurnStarted {}
+
+impl Rules for CommandPosted {}
+
+impl Rules for StartClaimed {
+    fn apply(&self, state: &mut SessionState, event: &Event) {
+        let start = event.sequence.previous();
+        for call in
+            state.open_calls.iter_mut().filter(|call| call.has_started() && call.started_at_seq == start)
+        {
+            call.is_claimed = true;
+        }
+    }
+}
 
 impl Rules for RequestSent {
     fn admit(&mut self, cx: &Admission<'_>) -> Admit {

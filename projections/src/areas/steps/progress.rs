@@ -11,7 +11,7 @@ use crate::inbox::{PromptDecision, PromptKind, PromptResolved, Request};
 use crate::replies::{AssistantReply, Ending};
 use crate::turns::{Origin, UserMessage};
 use crate::usage::RequestKind;
-use crate::{Event, Payload, ReplyId, Seq, SessionState, Sha256, Timestamp, TurnId};
+use crate::{Event, Kind, Payload, ReplyId, Seq, SessionState, Sha256, Timestamp, TurnId};
 
 /// Where the conversation stands. A sub-agent's events in a task's scope are no part of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,6 +146,12 @@ impl SessionState {
     }
 
     fn note_turn_end(&mut self, event: &Event) {
+        // A sub-agent can outlast its turn.
+        let has_child =
+            |call: &OpenCall| call.child.is_some() && Some(&call.turn_id) == event.turn_id.as_ref();
+        if event.kind() == Kind::TurnCanceled && self.open_calls.iter().any(has_child) {
+            self.progress.canceled_at = Some(event.sequence);
+        }
         let Some(turn_id) = event.turn_id.as_ref().filter(|_| self.is_latest_turn(event)) else { return };
         match event.payload {
             Payload::TurnDone(_) => self.progress.unanswered_from = None,

@@ -31,6 +31,8 @@ pub(crate) enum Class {
     Route,
     /// Goes to the store's log.
     Store,
+    /// Goes to a session's mail.
+    Mail,
 }
 
 impl Class {

@@ -43,6 +43,8 @@ kinds! {
      43 loop_limits_set                      steps::LoopLimitsSet                       Session;
      44 route_attached                       steps::RouteAttached                       Session;
      45 instructions_set                     steps::InstructionsSet                     Ignorable;
+     46 command_posted                       steps::CommandPosted                       Mail;
+     47 start_claimed                        steps::StartClaimed                        Ignorable;
 
      50 assistant_reply                      replies::AssistantReply                    Turn;
      51 assistant_commit                     replies::AssistantCommit                   Turn;

@@ -28,7 +28,44 @@ not required default to empty, 0, false or absent, and most are left out of the 
 as leaving a field out, except for a budget in `goal_edited`; so is `\"\"` for an id or word marked *optional*. The tables list
 fields in their stored order, and *optional* marks those that are stored with a flag for their presence
 ([SPEC.md](../SPEC.md)).
+
+## Which events to use
+
+Several families of events can say the same thing. The loop writes the main ones, and a new host should too. The others
+are kept for compatibility. They are still accepted and mean the same, and their entries below say so.
+
+| To say that | Main events | Kept for compatibility |
+|---|---|---|
 ";
+
+/// What is said, the main events for it, and those that are kept for compatibility.
+const FAMILIES: &[(&str, &[Kind], &[Kind])] = {
+    use Kind::*;
+    &[
+        (
+            "the model replied",
+            &[AssistantReply],
+            &[AssistantCommit, ReasoningDelta, AnthropicThinkingCommitted, OpenaiReasoningCommitted],
+        ),
+        ("it wants a tool called", &[AssistantReply], &[ToolCallDeclared, ToolCallBatch, ExecutionDeclared]),
+        (
+            "a person is asked to allow a call, and answers",
+            &[PermissionRequested, PermissionResolved],
+            &[ExecutionApprovalRequested, ExecutionApprovalResolved],
+        ),
+        ("a call started", &[ToolExecStart], &[ExecutionStarted]),
+        ("the conversation went back", &[HistoryRewoundBefore], &[HistoryRewound]),
+    ]
+};
+
+const AFTER_FAMILIES: &str = "
+A prompt of the kind `tool_confirm` is one more way to ask about a call that is kept for compatibility. Questions and
+the other prompts are the main events for what they ask.
+";
+
+fn links(kinds: &[Kind]) -> String {
+    kinds.iter().map(|kind| format!("[`{kind}`](#{kind})")).collect::<Vec<_>>().join(", ")
+}
 
 /// The records met so far, each with its description and table.
 #[derive(Default)]
@@ -96,6 +133,7 @@ fn placement(kind: Kind) -> &'static str {
         Class::Engine => "Written by the engine only.",
         Class::Route => "In a route's log.",
         Class::Store => "In the store's log.",
+        Class::Mail => "In a session's mail.",
     }
 }
 
@@ -103,6 +141,10 @@ fn render() -> Result<String, std::fmt::Error> {
     let (mut out, mut nested) = (INTRODUCTION.to_owned(), Page::default());
     crate::Actor::describe(&mut nested);
     crate::Scope::describe(&mut nested);
+    for (meaning, main, kept) in FAMILIES {
+        writeln!(out, "| {meaning} | {} | {} |", links(main), links(kept))?;
+    }
+    out += AFTER_FAMILIES;
     let mut area = "";
     for &kind in Kind::ALL {
         let (mut page, name) = (Page::default(), format!("{kind:?}"));
@@ -110,7 +152,10 @@ fn render() -> Result<String, std::fmt::Error> {
         if std::mem::replace(&mut area, module) != module {
             writeln!(out, "\n## `sessionlog::{module}`")?;
         }
-        let body = page.0.remove(name.as_str()).unwrap_or_default();
+        let mut body = page.0.remove(name.as_str()).unwrap_or_default();
+        if let Some((_, main, _)) = FAMILIES.iter().find(|(.., kept)| kept.contains(&kind)) {
+            body = format!("Kept for compatibility: prefer {}.\n\n{body}", links(main));
+        }
         write!(
             out,
             "\n### {kind}\n\n`{name}`, kind {}, version {}. {}\n\n{body}",

@@ -216,6 +216,26 @@ impl SessionId {
         Ok(Self(id))
     }
 
+    /// The id that stands for any text, such as a thread's name or a user's address. Text that is a valid id is
+    /// its own. Other text gets a readable start and a hash, so two keys never share an id.
+    ///
+    /// ```
+    /// # use sessionlog_projections::SessionId;
+    /// assert_eq!(SessionId::for_key("fix-ci"), "fix-ci");
+    /// assert!(SessionId::for_key("chat:7/ünï").as_str().starts_with("chat-7-n-"));
+    /// ```
+    pub fn for_key(key: &str) -> Self {
+        const MARK: &str = "-key.";
+        // An id that looks like one of ours is hashed too, or it could stand for two keys.
+        if let Some(id) = Self::new(key).ok().filter(|_| !key.contains(MARK)) {
+            return id;
+        }
+        let words = key.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let start = words.take(8).collect::<Vec<_>>().join("-");
+        let start = if start.is_empty() { "session" } else { &start };
+        Self(format!("{start:.48}{MARK}{:.32}", crate::Sha256::of(key)))
+    }
+
     pub(crate) fn of_route(hash: crate::Sha256) -> Self {
         Self(format!("rt-{hash:.32}"))
     }

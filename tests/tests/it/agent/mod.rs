@@ -18,12 +18,23 @@ macro_rules! on_both_stores {
     )+};
 }
 
+mod budgets;
+mod children;
 mod commands;
+mod compacting;
 mod example;
 mod files;
 mod gate;
+mod hosts;
+mod mail;
+mod promises;
 mod replies;
 mod routes;
+mod schedules;
+mod stepping;
+mod steps;
+mod tied;
+mod workers;
 
 use std::sync::atomic::{AtomicI64, Ordering};
 

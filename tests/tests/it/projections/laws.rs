@@ -138,8 +138,9 @@ fn generated_sessions_reach_every_kind_that_a_session_can_hold() {
     let sessions = (0..300).map(|session| Sample::from_seeds(session * 1000..session * 1000 + 150));
     let seen: BTreeSet<Kind> =
         sessions.flat_map(|it| it.events().iter().map(Event::kind).collect::<Vec<_>>()).collect();
-    let elsewhere =
-        |kind: &Kind| ["route_", "epoch_", "last_contact"].iter().any(|it| kind.name().starts_with(it));
+    let elsewhere = |kind: &Kind| {
+        ["route_", "epoch_", "last_contact", "command_posted"].iter().any(|it| kind.name().starts_with(it))
+    };
     let missed: Vec<_> =
         Kind::ALL.iter().filter(|it| !it.is_ephemeral() && !elsewhere(it) && !seen.contains(it)).collect();
     assert_eq!(missed, [&Kind::Unknown; 0]);

@@ -30,7 +30,7 @@ fn at_every_cut<P: Projection>(events: &[Event], mut check: impl FnMut(&P, &Even
 }
 
 /// `PROPTEST_CASES` overrides the count, for a longer hunt.
-fn cases(count: u32) -> Config {
+pub fn cases(count: u32) -> Config {
     let config = Config { failure_persistence: None, ..Config::default() };
     if std::env::var_os("PROPTEST_CASES").is_some() { config } else { Config { cases: count, ..config } }
 }
