@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use sessionlog::calls::{HookResultRecorded, HookVerdictRecorded};
 use sessionlog::permissions::{Machine, Verdict};
-use sessionlog::{Actor, Draft, Session, Store};
+use sessionlog::{Actor, Draft, Durability, Session, Store};
 
 pub use self::install::Installation;
 pub use self::wire::Message;
@@ -68,6 +68,8 @@ struct Ruling {
     verdict: Option<Verdict>,
     reason: String,
     rules: Vec<String>,
+    /// Whether the user must be shown the reason although there is no verdict.
+    is_warning: bool,
 }
 
 impl Hook {
@@ -90,7 +92,8 @@ impl Hook {
     }
 
     fn open_store(&self) -> Result<Store> {
-        Ok(Store::open(&self.store)?)
+        // Closing a session syncs it. A synced append would first fill the file ahead, for appends that never come.
+        Ok(Store::options().durability(Durability::Written).open(&self.store)?)
     }
 
     fn gate(&self, message: &Message) -> Option<String> {
@@ -122,28 +125,39 @@ impl Hook {
             failure = Some(format!("could not record its verdict: {error}"));
             ruling = self.fit_to_agent(ruling, failure.as_deref());
         }
-        wire::output(self.agent, message.stage(), ruling.verdict?, &ruling.reason, failure.is_some())
+        match ruling.verdict {
+            Some(verdict) => {
+                wire::output(self.agent, message.stage(), verdict, &ruling.reason, failure.is_some())
+            }
+            None => ruling.is_warning.then(|| wire::notice(&ruling.reason)),
+        }
     }
 
     fn judge(&self, message: &Message, workspace: &str, call: &HookVerdictRecorded) -> Result<Ruling> {
-        let gate =
-            Policy::read(&self.policy)?.live_gate(workspace, &message.cwd, self.machine(workspace)?)?;
+        let policy = Policy::read(&self.policy)?;
+        let gate = policy.live_gate(workspace, &message.cwd, self.machine(workspace)?)?;
         let needs = with_links_followed(call.needs.clone());
         let check = gate.check_needs(&call.tool_name, &needs);
         let is_opaque = tools::is_opaque(&call.tool_name, message.input());
         let spoken = match check.verdict {
-            Verdict::Allow => gate.explicit_allow(&needs).filter(|_| !is_opaque),
+            Verdict::Allow => gate.explicit_allow(&needs).filter(|_| !is_opaque && !message.asks_for_more()),
             // Where no rule speaks the agent asks for itself, unless it has been told not to.
             _ if check.is_restriction() || message.skips_prompts() && gate.may_be_dodged(&needs) => {
                 Some(check.clone())
             }
             _ => None,
         };
-        Ok(match spoken {
-            Some(check) => {
-                Ruling { verdict: Some(check.verdict), rules: gate.sources(&check), reason: check.reason }
+        Ok(match (spoken, policy.lost_restriction()) {
+            (Some(check), Some(note)) if check.verdict == Verdict::Allow => Ruling {
+                reason: format!("nothing is allowed while {note}"),
+                is_warning: true,
+                ..Ruling::default()
+            },
+            (Some(check), _) => {
+                let rules = gate.sources(&check);
+                Ruling { verdict: Some(check.verdict), rules, reason: check.reason, is_warning: false }
             }
-            None => Ruling { reason: check.reason, ..Ruling::default() },
+            (None, _) => Ruling { reason: check.reason, ..Ruling::default() },
         })
     }
 
@@ -152,8 +166,10 @@ impl Hook {
         // A store that cannot be opened is reported when the verdict is recorded.
         let machine = self.open_store().map(|store| store.machine(workspace)).unwrap_or_default();
         let settings = install::settings_files(self.agent, Path::new(workspace));
-        let files = settings.into_iter().chain([std::path::absolute(&self.policy)?]);
-        Ok(files.fold(machine, |machine, file| machine.protect(file.to_string_lossy())))
+        let files =
+            settings.into_iter().chain([std::path::absolute(&self.policy)?]).chain(std::env::current_exe());
+        Ok(files
+            .fold(machine.expand_globs(expand_glob), |machine, file| machine.protect(file.to_string_lossy())))
     }
 
     /// Turns a failure into a question, and a question into a refusal for an agent that cannot be made to ask.
@@ -163,7 +179,7 @@ impl Hook {
                 Some(Verdict::Ask) => format!("{}. It also {failure}", ruling.reason),
                 _ => failure.into(),
             };
-            ruling = Ruling { verdict: Some(Verdict::Ask), reason, rules: Vec::new() };
+            ruling = Ruling { verdict: Some(Verdict::Ask), reason, ..Ruling::default() };
         }
         if self.agent == Agent::Codex && ruling.verdict == Some(Verdict::Ask) {
             ruling.verdict = Some(Verdict::Deny);
@@ -184,4 +200,14 @@ impl Hook {
 fn append(mut session: Session, record: impl Into<sessionlog::Payload>) -> Result<()> {
     session.append(Draft::new(record).actor(Actor::system()))?;
     Ok(session.close()?)
+}
+
+/// The files that a shell would put in a glob's place, unless there are too many to look at.
+fn expand_glob(pattern: &str) -> Option<Vec<String>> {
+    const MAX_FILES: usize = 1000;
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let found = glob::glob_with(pattern, options).ok()?.take(MAX_FILES);
+    let files: Vec<_> =
+        found.map(|file| file.ok()?.into_os_string().into_string().ok()).collect::<Option<_>>()?;
+    (files.len() < MAX_FILES).then_some(files)
 }

@@ -18,14 +18,14 @@ pub(super) fn open(store: &Store, agent: Agent, message: &Message) -> Result<Ses
         Agent::Codex => Format::Codex,
     };
     let placeholder = Placeholder::new(format, &message.session_id, message.agent_id.as_deref());
-    let session = match open_waiting(store, &placeholder.id) {
+    let session = match store.open_session_within(&placeholder.id, LOCK_TIMEOUT) {
         Err(Error::NotFound { .. }) => {
             let transcript = message.transcript_path.as_deref().unwrap_or_default();
             match store
                 .create(&placeholder.id, placeholder.first_batch(&message.workspace(agent), transcript))
             {
                 // The hook of a call that runs beside this one was first.
-                Err(Error::Exists { .. }) => open_waiting(store, &placeholder.id)?,
+                Err(Error::Exists { .. }) => store.open_session_within(&placeholder.id, LOCK_TIMEOUT)?,
                 created => created?,
             }
         }
@@ -35,19 +35,7 @@ pub(super) fn open(store: &Store, agent: Agent, message: &Message) -> Result<Ses
         return Ok(session);
     }
     session.close()?;
-    Ok(open_waiting(store, &sessions::current_id(store, &placeholder.id))?)
-}
-
-fn open_waiting(store: &Store, id: &sessionlog::SessionId) -> sessionlog::Result<Session> {
-    let start = std::time::Instant::now();
-    loop {
-        match store.open_session(id) {
-            Err(Error::Locked { .. }) if start.elapsed() < LOCK_TIMEOUT => {
-                std::thread::sleep(Duration::from_millis(5))
-            }
-            opened => return opened,
-        }
-    }
+    Ok(store.open_session_within(sessions::current_id(store, &placeholder.id), LOCK_TIMEOUT)?)
 }
 
 /// Imports what is new in the agent's transcript, and in those of its sub-agents.

@@ -90,6 +90,17 @@ impl Message {
         self.permission_mode.as_deref() == Some("bypassPermissions")
     }
 
+    /// Whether the call asks for more than a rule for its command grants: to leave the sandbox, or the planning mode.
+    pub(super) fn asks_for_more(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Input {
+            #[serde(rename = "dangerouslyDisableSandbox")]
+            leaves_sandbox: bool,
+        }
+        self.permission_mode.as_deref() == Some("plan")
+            || serde_json::from_str(self.input()).is_ok_and(|input: Input| input.leaves_sandbox)
+    }
+
     /// The workspace of a session that is new to us.
     pub(super) fn workspace(&self, agent: Agent) -> String {
         let project = std::env::var("CLAUDE_PROJECT_DIR")
@@ -107,7 +118,7 @@ pub(super) fn output(
     reason: &str,
     has_failed: bool,
 ) -> Option<String> {
-    let reason = format!("sessionlog: {reason}");
+    let (cause, reason) = (reason, format!("sessionlog: {reason}"));
     let decision = |decision| json!({"hookEventName": "PermissionRequest", "decision": decision});
     let specific = match (stage, verdict) {
         // To Codex, this `allow` would be an error.
@@ -118,7 +129,12 @@ pub(super) fn output(
         (_, Verdict::Allow) => decision(json!({"behavior": "allow"})),
         (_, Verdict::Deny) => decision(json!({"behavior": "deny", "message": reason})),
         // The user is about to be asked in any case.
-        _ => return has_failed.then(|| json!({"systemMessage": reason}).to_string()),
+        _ => return has_failed.then(|| notice(cause)),
     };
     Some(json!({"hookSpecificOutput": specific}).to_string())
+}
+
+/// The JSON that shows the user a warning, and decides nothing.
+pub(super) fn notice(text: &str) -> String {
+    json!({"systemMessage": format!("sessionlog: {text}")}).to_string()
 }

@@ -61,7 +61,7 @@ pub(super) fn parse(text: &str, folder: Option<&Path>) -> Result<Policy> {
             entries.try_for_each(|entry| policy.add(entry)).map_err(|error| error.root().to_string())
         });
         if let Err(why) = added {
-            policy.leave_out(&source, &why);
+            policy.leave_out(&source, &why, effect != Effect::Allow);
         }
     }
     Ok(policy)

@@ -28,7 +28,9 @@ pub(super) fn parse(text: &str) -> Result<Policy> {
             entries.try_for_each(|entry| policy.add(entry)).map_err(|error| error.root().to_string())
         });
         if let Err(why) = added {
-            policy.leave_out(&source, &why);
+            let is_restricting =
+                |token: &&str| ["forbid", "prompt", "deny"].iter().any(|it| token.contains(it));
+            policy.leave_out(&source, &why, statement.tokens.iter().any(is_restricting));
         }
     }
     Ok(policy)
@@ -122,8 +124,9 @@ fn alternatives(pattern: &[&str]) -> Result<Vec<Vec<String>>, String> {
         if !(1..=MAX_ALTERNATIVES).contains(&(patterns.len() * words.len())) {
             return Err(format!("its pattern must stand for 1 to {MAX_ALTERNATIVES} commands"));
         }
-        let longer =
-            |start: &Vec<String>| Vec::from_iter(words.iter().map(|it| [&start[..], &[it.clone()]].concat()));
+        let longer = |start: &Vec<String>| {
+            Vec::from_iter(words.iter().map(|it| [&start[..], std::slice::from_ref(it)].concat()))
+        };
         patterns = patterns.iter().flat_map(longer).collect();
     }
     Ok(patterns)

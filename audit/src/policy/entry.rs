@@ -53,11 +53,7 @@ impl Subject {
             Ok(mut commands) if commands.len() == 1 => Ok(Self::Rule(Rule::command(commands.remove(0)))),
             Err(ShellSyntax::Empty) => Err("it names no command".into()),
             // The gate reads these itself, wildcards and pipes included, since it need not be sure to forbid.
-            Ok(_) | Err(ShellSyntax::Glob | ShellSyntax::Tilde | ShellSyntax::Substitution)
-                if effect != Effect::Allow =>
-            {
-                Ok(Self::Rule(Rule::command([text])))
-            }
+            _ if effect != Effect::Allow => Ok(Self::Rule(Rule::command([text]))),
             Ok(_) => Err("it has several commands: give each its own rule".into()),
             Err(syntax) => Err(format!("it has {syntax}: give only the words that the command starts with")),
         }
@@ -140,6 +136,11 @@ impl Entry {
                     let advice =
                         "give a full path, or one from the workspace or from ~/, without variables or !";
                     return Err(Error::InvalidPolicy(advice.into()));
+                }
+                if path.split_once('{').is_some_and(|(_, rest)| rest.contains(',') && rest.contains('}')) {
+                    return Err(Error::InvalidPolicy(
+                        "braces are not expanded: give each path its own rule".into(),
+                    ));
                 }
                 let rule = |(path, is_glob): (String, bool)| {
                     let rule = PathRule::new(path, *access).recursive(true);

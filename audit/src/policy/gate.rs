@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sessionlog::permissions::{Basis, Check, Effect, Machine, Need, PermissionMode, Script, Verdict};
+use sessionlog::permissions::{Access, Basis, Check, Effect, Machine, Need, PermissionMode, Script, Verdict};
 use sessionlog::session::SessionConfigured;
 use sessionlog::{Actor, Draft, Payload, Projection, Seq, SessionState, Timestamp};
 
@@ -10,6 +10,7 @@ use super::Policy;
 use super::entry::{Site, resolved};
 use crate::Result;
 use crate::calls::Call;
+use crate::calls::tools::absolute;
 
 /// A session that has the policy's rules and nothing else, and is stored nowhere.
 pub(crate) struct Gate {
@@ -91,15 +92,29 @@ impl Gate {
             Need::Path(_) => rootless.check(need),
             _ => self.state.check(need),
         };
-        let checks: Vec<_> = needs.iter().map(check).collect();
+        // A grant for a command is no leave to write files with it.
+        let workspace = &self.state.settings.workspace_root;
+        let mut written = Vec::new();
+        for need in needs {
+            let Need::Command(command) = need else { continue };
+            let base = if command.directory.is_empty() { workspace } else { &command.directory };
+            let script = Script::parse(&command.command);
+            let files = script.redirections().iter().filter(|file| file.access == Access::Write);
+            written.extend(files.map(|file| Need::path(absolute(&file.path, base), Access::Write)));
+        }
+        let checks: Vec<_> = needs.iter().chain(&written).map(check).collect();
         let is_explicit = checks.iter().all(|it| (it.verdict, it.basis) == (Verdict::Allow, Basis::Grant));
         checks.into_iter().next().filter(|_| is_explicit).map(|check| self.in_words(check))
     }
 
-    /// Whether a command that cannot be read in full could hide what a rule forbids.
+    /// Whether a command with no grant could do what the policy forbids: it cannot be read in full, or the mode is
+    /// `read_only` and nobody knows what it writes.
     pub(crate) fn may_be_dodged(&self, needs: &[Need]) -> bool {
         let is_unread =
             |need: &Need| matches!(need, Need::Command(it) if Script::parse(&it.command).unknown().is_some());
-        self.state.permissions.has_restrictions() && needs.iter().any(is_unread)
+        let permissions = &self.state.permissions;
+        permissions.has_restrictions() && needs.iter().any(is_unread)
+            || permissions.mode == PermissionMode::ReadOnly
+                && needs.iter().any(|it| matches!(it, Need::Command(_)))
     }
 }

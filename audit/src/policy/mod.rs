@@ -47,6 +47,8 @@ pub struct Policy {
     more_roots: Vec<String>,
     entries: Vec<Entry>,
     notes: Vec<String>,
+    /// The first of the notes that is about a deny or ask rule.
+    lost_restriction: Option<String>,
 }
 
 impl Policy {
@@ -81,9 +83,10 @@ impl Policy {
         }
         let mut all = Self::default();
         for file in files {
-            let Self { entries, notes, .. } = Self::read(&file)?;
+            let Self { entries, notes, lost_restriction, .. } = Self::read(&file)?;
             all.entries.extend(entries);
             all.notes.extend(notes);
+            all.lost_restriction = all.lost_restriction.or(lost_restriction);
         }
         Ok(all)
     }
@@ -131,8 +134,17 @@ impl Policy {
         Ok(())
     }
 
-    fn leave_out(&mut self, rule: &str, why: &str) {
-        self.notes.push(format!("{rule} does not carry over: {why}"));
+    fn leave_out(&mut self, rule: &str, why: &str, may_restrict: bool) {
+        let note = format!("{rule} does not carry over: {why}");
+        if may_restrict {
+            self.lost_restriction.get_or_insert_with(|| note.clone());
+        }
+        self.notes.push(note);
+    }
+
+    /// The note on a deny or ask rule that was left out. Without that rule, the grants cover more than was meant.
+    pub(crate) fn lost_restriction(&self) -> Option<&str> {
+        self.lost_restriction.as_deref()
     }
 }
 

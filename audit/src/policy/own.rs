@@ -5,6 +5,7 @@ use sessionlog::permissions::{Access, Effect, PermissionMode, Rule};
 
 use super::Policy;
 use super::entry::{Entry, Subject};
+use crate::calls::tools::Tool;
 use crate::{Error, Result};
 
 #[derive(Default, Deserialize)]
@@ -37,7 +38,23 @@ pub(super) fn parse(text: &str) -> Result<Policy> {
             let source = format!("{effect}.{key} = {}", toml::Value::from(text.as_str()));
             let subject =
                 subject(key, text, effect).map_err(|fault| Error::InvalidPolicy(fault).at(&source))?;
-            policy.add(Entry { effect, subject, source })?;
+            // Whoever forbids `.env` or `*.pem` does not mean the top folder alone.
+            let is_name = !text.contains(['/', '\\']) && !matches!(text.as_str(), "." | ".." | "~");
+            let anywhere = match &subject {
+                Subject::Path { access, .. } if effect != Effect::Allow && is_name => {
+                    Some(Subject::path(format!("**/{text}"), *access))
+                }
+                _ => None,
+            };
+            if effect == Effect::Allow
+                && key == "tools"
+                && Tool::named(text).is_some_and(|it| it != Tool::Web && it != Tool::Keys)
+            {
+                policy.notes.push(format!("{source} allows nothing: that tool needs a command or a path"));
+            }
+            for subject in [subject].into_iter().chain(anywhere) {
+                policy.add(Entry { effect, subject, source: source.clone() })?;
+            }
         }
     }
     Ok(policy)
@@ -46,17 +63,19 @@ pub(super) fn parse(text: &str) -> Result<Policy> {
 fn subject(key: &str, text: &str, effect: Effect) -> Result<Subject, String> {
     let has_specifier =
         text.ends_with(')') && text.split_once('(').is_some_and(|(tool, _)| !tool.contains(' '));
-    // Whoever forbids `*.pem` does not mean the top folder alone.
-    let is_anywhere = effect != Effect::Allow && text.contains('*') && !text.contains(['/', '\\']);
-    let path = if is_anywhere { format!("**/{text}") } else { text.into() };
+    let path = |access| Subject::Path {
+        is_glob: text.contains('*') || effect != Effect::Allow && text.contains(['?', '[']),
+        path: text.into(),
+        access,
+    };
     match key {
         "commands" | "tools" if has_specifier => Err(
             "that is Claude Code's form: write what is inside the parentheses under commands, read or write"
                 .into(),
         ),
         "commands" => Subject::command(text, effect),
-        "read" => Ok(Subject::path(path, Access::Read)),
-        "write" => Ok(Subject::path(path, Access::Write)),
+        "read" => Ok(path(Access::Read)),
+        "write" => Ok(path(Access::Write)),
         "hosts" => Ok(Subject::Rule(Rule::host(text))),
         _ => Ok(Subject::tool(text)),
     }

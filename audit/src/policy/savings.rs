@@ -8,7 +8,7 @@ use sessionlog::permissions::{
 };
 
 use super::{Gate, Policy, claude, codex};
-use crate::calls::{Call, walk};
+use crate::calls::{Call, Outcome, walk};
 use crate::view::text::counted;
 use crate::{Observer, Result, Scope};
 
@@ -167,7 +167,12 @@ impl Savings {
     /// Takes a call that the policy would have asked about.
     pub(crate) fn add(&mut self, gate: &Gate, call: &Call) {
         let is_prompted = !NEVER_PROMPTED.contains(&call.tool.as_str());
-        if !is_prompted || call.opaque || gate.check(&Need::tool(&call.tool)).is_restriction() {
+        // Nobody wants a rule for what they refused.
+        if !is_prompted
+            || call.outcome == Outcome::Denied
+            || call.opaque
+            || gate.check(&Need::tool(&call.tool)).is_restriction()
+        {
             return;
         }
         if let Some(lacking) = call.needs.iter().map(|need| lines(gate, need)).collect::<Option<Vec<_>>>() {

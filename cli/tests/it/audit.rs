@@ -125,6 +125,7 @@ fn a_faulty_policy_is_refused_with_its_cause() {
         ("mode = 'yolo'", "yolo"),
         ("allow.commands = ['git * main']", "glob"),
         ("deny.commands = ['Bash(rm:*)']", "Claude Code's form"),
+        ("deny.read = ['*.{pem,key}']", "braces"),
         ("deny.commands = ['']", "no command"),
         ("deny.read = ['$HOME/.ssh']", "without variables"),
         ("allow.hosts = ['a.test/path']", "a.test/path"),

@@ -306,3 +306,42 @@ fn messages_answers_and_settings_have_the_types_of_the_claude_agent_sdk() {
     }
     assert_eq!((answers, faults(&samples)), (11, vec![]));
 }
+
+#[test]
+fn a_grant_for_a_command_allows_no_more_than_that_command() {
+    let scratch = scratch();
+    let said = |call: &Value| answer(&scratch, "claude-code", call).0;
+    let lines = ["echo > src/main.rs", "echo > docs/a", "echo app/.env"];
+    assert_eq!(lines.map(|line| said(&before(&scratch, "c", line))), ["silence", "allow", "ask"]);
+    let [mut unsandboxed, mut planning] = ["a", "b"].map(|id| before(&scratch, id, "cargo test"));
+    unsandboxed["tool_input"]["dangerouslyDisableSandbox"] = true.into();
+    planning["permission_mode"] = "plan".into();
+    assert_eq!([said(&unsandboxed), said(&planning)], ["silence"; 2]);
+
+    scratch.write("policy.toml", "mode = 'read_only'");
+    let mut unprompted = before(&scratch, "d", "touch a");
+    unprompted["permission_mode"] = "bypassPermissions".into();
+    assert_eq!(said(&unprompted), "ask");
+}
+
+#[test]
+fn nothing_is_allowed_while_a_deny_rule_does_not_carry_over() {
+    let scratch = scratch();
+    scratch.write("p.json", r#"{"permissions": {"allow": ["Bash(git:*)"], "deny": ["Bash(git push"]}}"#);
+    let call = before(&scratch, "c", "git push").to_string();
+    let output =
+        scratch.run_with_input(&["hook", "claude-code", "--policy", "p.json"], call.as_bytes()).expect(0);
+    assert_contains(&output.stdout, &["systemMessage", "deny Bash(git push does not carry over"]);
+    assert!(!output.stdout.contains("permissionDecision"));
+}
+
+#[test]
+fn a_glob_is_asked_about_only_if_a_denied_file_is_there() {
+    let scratch = scratch();
+    scratch.write("policy.toml", "deny.read = ['*.pem']");
+    scratch.write("src/a.rs", "");
+    let said = || answer(&scratch, "claude-code", &before(&scratch, "c", "wc -l src/*")).0;
+    assert_eq!(said(), "silence");
+    scratch.write("src/a.pem", "");
+    assert_eq!(said(), "ask");
+}

@@ -12,8 +12,8 @@ use crate::{Result, child};
 
 const EVENT_COUNT: usize = 100_000;
 
-/// The log is synced when the session is opened and after the verdict. Closing it syncs its head.
-const SYNC_COUNT: usize = 3;
+/// Opening a session syncs twice. Closing it syncs the log, its head and its folder.
+const SYNC_COUNT: usize = 5;
 
 const POLICY: &str = r#"
 [allow]

@@ -8,7 +8,7 @@ use super::paths::Paths;
 use super::shell::Word;
 use super::shell::programs::program_name;
 use super::subject::{Line, MAX_BYTES, MAX_WORDS, Place};
-use super::words::{Words, loose_lines};
+use super::words::{Words, loose_lines, matches_as_text};
 use super::{Access, Basis, Check, CommandRule, Effect, Gate, Need, PathNeed, PathRule, Rule, Verdict};
 
 /// The subcommands of `sessionlog` that answer, grant or erase.
@@ -179,7 +179,8 @@ impl Subject<'_> {
 
 impl Line<'_> {
     fn compare_command(&self, rule: &CommandRule) -> Match {
-        if rule.exact && rule.is_exactly(self.need) {
+        if rule.exact && rule.is_exactly(self.need) || matches_as_text(rule, &self.need.command, &self.script)
+        {
             return Match::Yes;
         }
         let commands = Words::of_rule(rule);
@@ -206,7 +207,14 @@ impl Line<'_> {
                 .iter()
                 .map(|word| word.text.as_str())
                 .filter(|text| !text.contains(char::is_whitespace));
-            texts.filter(move |text| text.contains("://") || fetches && text.contains('.'))
+            texts.filter_map(move |text| match text.split_once(':') {
+                _ if text.contains("://") => Some(text),
+                // As in `git@host:path`.
+                Some((host, path)) if path.parse::<u16>().is_err() && (fetches || host.contains('@')) => {
+                    Some(host)
+                }
+                _ => (fetches && text.contains('.')).then_some(text),
+            })
         })
     }
 }

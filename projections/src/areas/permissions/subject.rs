@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::globs::Name;
 use super::paths::{MAX_PATH_LEN, Paths, absolute_path, below_home, home_around, is_windows, joined};
-use super::shell::programs::{has_subcommands, is_interpreter, only_looks, program_name, runs_scripts};
+use super::shell::programs::{changes_nothing, has_subcommands, is_interpreter, program_name, runs_scripts};
 use super::shell::{Script, SimpleCommand, Word};
 use super::words::{loose_lines, loose_words};
 use super::{Access, CommandNeed, Gate};
@@ -19,6 +19,9 @@ pub(super) const MAX_BYTES: usize = 4 << 20;
 
 /// Programs that take away a folder with all that is in it.
 const REMOVERS: [&str; 4] = ["mv", "rm", "rmdir", "trash"];
+
+/// Programs that put their first arguments into the folder that is their last.
+const COPIERS: [&str; 5] = ["cp", "install", "ln", "mv", "rsync"];
 
 /// A path that a need opens or names.
 #[derive(Debug)]
@@ -53,7 +56,15 @@ impl Place {
             spellings.extend(gate.machine.target_of(&whole));
             spellings.extend(gate.machine.target_within(&whole, gate.state.settings.roots()));
         }
-        let spellings = spellings.iter().map(|path| paths(path, is_glob)).collect();
+        let spell = |path: &String| match gate.machine.matches_of(path) {
+            Some(files) => files.iter().map(|file| paths(file, false)).collect(),
+            None => vec![paths(path, true)],
+        };
+        let spellings = if is_glob {
+            spellings.iter().flat_map(spell).collect()
+        } else {
+            spellings.iter().map(|path| paths(path, false)).collect()
+        };
         let path = absolute_path(path, root).unwrap_or_else(|| path.into());
         Self { path, access, is_removed: false, is_glob, spellings }
     }
@@ -157,7 +168,7 @@ impl<'a> Line<'a> {
     fn add_arguments(&self, command: &SimpleCommand, arguments: &mut BTreeSet<Argument>) {
         let [program, rest @ ..] = command.words.as_slice() else { return };
         let name = program_name(&program.text);
-        let access = if only_looks(&program.text) { Access::Read } else { Access::Write };
+        let access = if changes_nothing(&command.words) { Access::Read } else { Access::Write };
         let removes = command.words().any(|word| REMOVERS.contains(&program_name(word)));
         let takes_code = runs_scripts(name);
 
@@ -180,6 +191,16 @@ impl<'a> Line<'a> {
             let is_destination = name == "mv" && index + 1 == rest.len();
             if !word.text.starts_with('-') {
                 add(&word.as_path(), access, word.is_glob, removes && !is_destination);
+            }
+            if let Some(folder) = rest.last().filter(|_| COPIERS.contains(&name) && index + 1 < rest.len()) {
+                let file = word.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+                add(&format!("{}/{file}", folder.as_path()), access, word.is_glob, true);
+            }
+            // What follows an expansion, as in `$(pwd)/.env`, most likely starts here or at home.
+            let expanded = word.text.rsplit_once('$').filter(|_| word.is_unknown);
+            if let Some((_, below)) = expanded.and_then(|(_, rest)| rest.split_once('/')) {
+                add(below, access, word.is_glob, false);
+                add(&format!("~/{below}"), access, word.is_glob, false);
             }
             // As in `--env-file=.env`, `HEAD:.env`, `@.env` and `-f.env`.
             let values = ['=', ':', '@'].map(|mark| word.text.split_once(mark).map(|(_, value)| value));

@@ -3,7 +3,7 @@
 //! An allowing rule matches only what it spells out. These lean the other way, and match what their author meant.
 
 use super::globs::Name;
-use super::shell::programs::program_name;
+use super::shell::programs::{is_launcher, program_name, runs_scripts};
 use super::shell::{Script, Word};
 use super::{CommandRule, restrictions::Match};
 
@@ -23,14 +23,14 @@ impl Words {
     pub(super) fn of_rule(rule: &CommandRule) -> Vec<Self> {
         match rule.prefix_rule.as_slice() {
             // Other agents write a whole prefix as one word, and end it in `:*`.
-            [line] if rule.exact || line.trim().contains(' ') => {
+            [line] if rule.exact || line.trim().contains([' ', '<', '>', '|', '&', ';']) => {
                 let script = Script::parse(line);
-                // Its commands alone would say too much: the rule `echo x > f` is not about `echo x`.
-                if rule.exact && !script.redirections().is_empty() {
-                    return Vec::new();
-                }
-                let commands = script.commands().iter().map(|it| Self::new(it.words(), rule.exact));
-                commands.collect()
+                let commands: Vec<_> =
+                    script.commands().iter().map(|it| Self::new(it.words(), rule.exact)).collect();
+                // Its commands alone would say too much: `echo * > f` is not about `echo`, nor `* | sh` about `sh`.
+                let is_more_than_commands = !script.redirections().is_empty()
+                    || commands.len() > 1 && commands.iter().any(|words| words.runs.is_empty());
+                if is_more_than_commands { Vec::new() } else { commands }
             }
             words => {
                 let commands = words.split(|word| SEPARATORS.contains(&word.as_str()));
@@ -57,12 +57,27 @@ impl Words {
     pub(super) fn find(&self, script: &Script, loose: &[Vec<Word>]) -> Match {
         let (mut best, loosened) = (Match::No, self.loosened());
         for command in &script.written {
-            best = best.max(self.compare(&command.words));
+            let found = self.compare(&command.words);
+            best = best.max(if self.is_only_an_argument(&command.words) {
+                found.min(Match::Maybe)
+            } else {
+                found
+            });
             for line in command.unread_scripts().flat_map(|word| loose_lines(&word.text)) {
                 best = best.max(loosened.compare(&line));
             }
         }
         loose.iter().map(|line| loosened.compare(line)).fold(best, Match::max)
+    }
+
+    /// Whether they are one word, which is not what the command runs: `env` in `python -m venv env`.
+    fn is_only_an_argument(&self, command: &[Word]) -> bool {
+        let [[only]] = &self.runs.iter().map(Vec::as_slice).collect::<Vec<_>>()[..] else { return false };
+        let only = name(only, true);
+        let before = command.iter().take_while(|word| !only.matches(program_name(&word.text)));
+        let before: Vec<_> = before.map(|word| word.text.as_str()).collect();
+        let runs_it = |word: &&str| is_launcher(word) || runs_scripts(word) || word.starts_with("-exec");
+        !before.is_empty() && !before.iter().any(runs_it)
     }
 
     /// Whether they stand side by side in text that may or may not be a command.
@@ -113,10 +128,13 @@ impl Words {
     /// Whether the command has the words in order with others between, and the flags in any order and grouping.
     fn may_be_in(&self, command: &[Word]) -> bool {
         let mut words = self.runs.iter().flatten();
-        let Some(program) = words.next().map(|word| name(word, true)) else { return false };
-        let Some(start) = command.iter().position(|word| program.matches(program_name(&word.text))) else {
-            return false;
+        let Some(first) = words.next() else { return false };
+        let (program, last) = (name(first, true), words.clone().last());
+        let is_program = |(index, word): (usize, &Word)| {
+            let word = program_name(&word.text);
+            program.matches(word) || index == 0 && last.is_none() && continues(word, first)
         };
+        let Some(start) = command.iter().enumerate().position(is_program) else { return false };
         let arguments = &command[start + 1..];
         let (flags, operands): (Vec<_>, Vec<_>) = words.partition(|word| is_flag(word));
 
@@ -128,14 +146,19 @@ impl Words {
         if gets_more && arguments.iter().all(is_open) {
             return true;
         }
-        let mut rest = arguments.iter();
+        // A bare `*` can be a subcommand, but not once another stands before it, as in `git add *`.
+        let first_operand = arguments.iter().position(|word| !is_flag(&word.text));
+        let mut rest = arguments.iter().enumerate();
         let has_operands = operands.iter().all(|operand| {
-            let operand = name(operand, false);
-            rest.any(|word| operand.meets(&expansions(word)))
+            let (wanted, is_last) = (name(operand, false), Some(*operand) == last && !self.is_exact);
+            rest.any(|(index, word)| {
+                (word.text != "*" || Some(index) == first_operand) && wanted.meets(&expansions(word))
+                    || is_last && continues(&word.text, operand)
+            })
         });
         has_operands
             && flags.iter().all(|flag| has_flag(arguments, flag))
-            && (!self.is_exact || rest.all(|word| is_flag(&word.text)))
+            && (!self.is_exact || rest.all(|(_, word)| is_flag(&word.text)))
     }
 }
 
@@ -153,6 +176,33 @@ fn expansions(word: &Word) -> Name {
     if word.is_glob { Name::in_shell(&word.text) } else { Name::literal(&word.text) }
 }
 
+/// Whether a word goes on from another across punctuation, as `mkfs.ext4` and `if=/dev/zero` do.
+fn continues(word: &str, start: &str) -> bool {
+    let marks = ['.', ':', '='];
+    word.strip_prefix(start).is_some_and(|rest| rest.starts_with(marks) || start.ends_with(marks))
+}
+
+/// Whether a rule that has a `*` or a redirection matches a line as text, where a `*` spans words.
+pub(super) fn matches_as_text(rule: &CommandRule, line: &str, script: &Script) -> bool {
+    let mut text = rule.prefix_rule.join(" ").replace(":*", " *");
+    if !text.contains(['*', '<', '>']) {
+        return false;
+    }
+    if !rule.exact && !text.contains('*') {
+        text.push('*');
+    }
+    let squeezed = |text: &str| {
+        text.split_whitespace().collect::<Vec<_>>().join(" ").replace(" >", ">").replace("> ", ">")
+    };
+    let pattern = squeezed(&text).split('*').map(glob::Pattern::escape).collect::<Vec<_>>().join("*");
+    if text.contains(['<', '>', '|', '&', ';']) {
+        let line = squeezed(line);
+        return [format!("* {pattern}"), pattern].iter().any(|pattern| Name::in_rule(pattern).matches(&line));
+    }
+    let pattern = Name::in_rule(&pattern);
+    script.commands().iter().any(|command| pattern.matches(&command.words().collect::<Vec<_>>().join(" ")))
+}
+
 fn is_flag(word: &str) -> bool {
     word.starts_with('-') && !matches!(word, "-" | "--")
 }
@@ -167,6 +217,7 @@ fn has_flag(arguments: &[Word], flag: &str) -> bool {
         }
     }
     let is_spelt = arguments.iter().any(|word| name(flag, false).meets(&expansions(word)));
+    let flag = flag.trim_end_matches('*');
     is_spelt
         || match flag.strip_prefix("--") {
             // A long flag can be shortened, and `--force-with-lease` is a kind of `--force`.
@@ -174,9 +225,12 @@ fn has_flag(arguments: &[Word], flag: &str) -> bool {
                 wanted.starts_with(|first| letters.contains(first))
                     || long_flags.iter().any(|long| long.starts_with(wanted) || wanted.starts_with(long))
             }
-            None => flag[1..].to_ascii_lowercase().chars().all(|letter| {
-                letters.contains(letter) || long_flags.iter().any(|long| long.starts_with(letter))
-            }),
+            None => {
+                flag.len() > 1
+                    && flag[1..].to_ascii_lowercase().chars().all(|letter| {
+                        letters.contains(letter) || long_flags.iter().any(|long| long.starts_with(letter))
+                    })
+            }
         }
 }
 

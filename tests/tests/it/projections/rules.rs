@@ -385,3 +385,48 @@ fn another_directory_or_language_does_not_hide_what_is_denied() {
         ],
     );
 }
+
+#[test]
+fn a_star_in_a_deny_rule_spans_words_and_a_redirection_is_part_of_the_rule() {
+    let cases = [
+        ("git push*--force*", "ls; git push a --force", "git push a"),
+        ("rm*-rf*", "rm -rf x", "rm x"),
+        ("*DROP TABLE*", "psql -c 'DROP TABLE x'", "psql -l"),
+        ("git push:* --force", "git push a --force", "git pull --force"),
+        ("*&&*", "ls && ls", "ls"),
+        ("* > .env", "echo a >.env", "ls"),
+        ("echo * > /etc/*", "ls && echo a > /etc/x", "echo hi"),
+    ];
+    for (rule, denied, allowed) in cases {
+        assert_lines(&full_access([deny(&[rule])]), &[(Deny, &[denied]), (Allow, &[allowed])]);
+    }
+    let rules =
+        [&["*rm -rf*"][..], &["dd", "if="], &["mkfs"], &["npm", "run", "deploy"], &["git", "push"], &["su"]];
+    assert_lines(
+        &full_access(rules.map(deny)),
+        &[
+            (
+                Ask,
+                &["rm -fr x", "dd if=/dev/zero", "mkfs.ext4 x", "npm run deploy:prod", "git *", "grep su f"],
+            ),
+            (Deny, &["su", "sudo -u x su", "find . -exec su {} +"]),
+            (Allow, &["git add *", "npm run deployer", "cat mkfs.md"]),
+        ],
+    );
+}
+
+#[test]
+fn a_denied_path_is_found_behind_an_expansion_and_through_its_folder() {
+    let rules =
+        [Rule::tree("/w/.env", Access::Read), Rule::tree("/w/c/x", Access::Write), Rule::host("bad.test")];
+    let session = session_in("/w", PermissionMode::Auto, rules.map(GrantAdded::deny));
+    let is_held_back = |line: &str| session.state().check(&Need::command(line)).is_restriction();
+    for line in
+        ["cat \"$(pwd)/.env\"", "cat $d/.env", "cp /t/x c/", "cp -r /t/c .", "git clone git@bad.test:a/b"]
+    {
+        assert!(is_held_back(line), "{line}");
+    }
+    for line in ["cat $d/a", "cp /t/y c/", "git diff c/x", "rg a c/x"] {
+        assert!(!is_held_back(line), "{line}");
+    }
+}

@@ -60,6 +60,9 @@ const HAVE_SUBCOMMANDS: &[&str] = &[
 /// Subcommands that run whatever follows them, so that a prefix would grant far more than it shows.
 const RUN_ANYTHING: &[&str] = &["api", "config", "dlx", "eval", "exec", "run", "shell", "tool", "x"];
 
+/// Subcommands with an option that runs any command, as `git rebase --exec` has.
+const HAVE_EXEC_OPTIONS: &[&str] = &["bisect", "difftool", "filter-branch", "rebase", "submodule"];
+
 /// Programs with an option or an argument that runs code.
 const CAN_RUN_CODE: &[&str] = &["bunx", "fd", "find", "npx", "pipx", "rg", "sed", "sort", "tar", "uvx"];
 
@@ -77,7 +80,7 @@ pub(crate) fn runs_scripts(word: &str) -> bool {
     word != "." && is_shell(word) || SCRIPT_RUNNERS.contains(&program_name(word))
 }
 
-pub(super) fn is_launcher(word: &str) -> bool {
+pub(crate) fn is_launcher(word: &str) -> bool {
     LAUNCHERS.contains(&program_name(word))
 }
 
@@ -94,6 +97,17 @@ pub fn only_looks(program: &str) -> bool {
     ONLY_LOOK.contains(&program)
 }
 
+/// Whether a command changes none of the files that it names.
+pub(crate) fn changes_nothing(words: &[Word]) -> bool {
+    let lacks = |option: &str| !words.iter().any(|word| word.text.starts_with(option));
+    match words.iter().map(|word| word.text.as_str()).take(2).collect::<Vec<_>>()[..] {
+        ["git", "blame" | "diff" | "log" | "show" | "status"] => lacks("--out"),
+        ["rg", ..] => lacks("--pre"),
+        [program, ..] => only_looks(program),
+        [] => true,
+    }
+}
+
 /// Whether allowing every command that starts with these words would let an agent run code of its own choosing.
 ///
 /// It knows shells, interpreters and the like. A build tool is not counted, although it runs the project's code.
@@ -102,7 +116,8 @@ pub fn runs_any_code(prefix: &[String]) -> bool {
     let name = program_name(program);
     let first_operand = arguments.iter().find(|word| !word.starts_with('-'));
     if has_subcommands(name) && !is_interpreter(name) {
-        return first_operand.is_none_or(|word| RUN_ANYTHING.contains(&word.as_str()));
+        return first_operand
+            .is_none_or(|word| RUN_ANYTHING.iter().chain(HAVE_EXEC_OPTIONS).any(|it| it == word));
     }
     is_shell(name)
         || runs_scripts(name)
