@@ -90,6 +90,20 @@ pub enum Error {
         /// a source.
         cause: String,
     },
+    /// A post is stored on this machine and takes effect here, but other hosts do not have it. Do not post it again.
+    /// Its [kind](Error::kind) is [`ErrorKind::Remote`].
+    #[error(
+        "the post to {session} takes effect on this machine, but was not pushed. Do not repeat it: {cause}"
+    )]
+    #[non_exhaustive]
+    Unpushed {
+        /// The session.
+        session: SessionId,
+        /// Why it was not pushed.
+        #[source]
+        cause: Box<Error>,
+    },
+
     /// The operating system reported a failure, such as a full disk. This is never a reason to repair.
     #[error("cannot {action} {}: {cause}", path.display())]
     #[non_exhaustive]
@@ -174,7 +188,7 @@ impl Error {
             Self::Replaced { .. } => ErrorKind::Replaced,
             Self::Poisoned => ErrorKind::Poisoned,
             Self::Diverged { .. } => ErrorKind::Diverged,
-            Self::Remote { .. } => ErrorKind::Remote,
+            Self::Remote { .. } | Self::Unpushed { .. } => ErrorKind::Remote,
             Self::Io { .. } => ErrorKind::Io,
         }
     }

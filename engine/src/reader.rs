@@ -3,10 +3,13 @@
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::{Arc, Mutex};
 
 use crate::artifacts::Artifacts;
+use crate::fold::Follower;
 use crate::fs::Dir;
 use crate::log::Cursor;
+use crate::mutex::lock;
 use crate::runs::Blackboard;
 use crate::turns::TurnState;
 use crate::{
@@ -16,8 +19,8 @@ use crate::{
 
 /// Reads one session, which may be being written, by this process or another.
 ///
-/// It takes no lock, writes nothing, holds no file open and remembers nothing: each call sees at least every
-/// batch that was acknowledged before it.
+/// It takes no lock, writes nothing and holds no file open. Each call sees at least every batch that was
+/// acknowledged before it.
 ///
 /// # Errors
 ///
@@ -27,9 +30,15 @@ use crate::{
 pub struct Reader {
     pub(crate) id: SessionId,
     pub(crate) dir: Dir,
+    /// Kept so that reading many blobs does not fold them all again for each.
+    artifacts: Arc<Mutex<Follower<Artifacts>>>,
 }
 
 impl Reader {
+    pub(crate) fn new(id: SessionId, dir: Dir) -> Self {
+        Self { id, dir, artifacts: Arc::default() }
+    }
+
     /// The session.
     pub fn id(&self) -> &SessionId {
         &self.id
@@ -184,7 +193,12 @@ impl Reader {
     /// Runs `read` on the session's artifacts, and once more if it fails: a file may have been purged or
     /// replaced since the events that name it were read.
     fn with_artifacts<T>(&self, read: impl Fn(&Artifacts) -> Result<T>) -> Result<T> {
-        read(&self.project()?).or_else(|_| read(&self.project()?))
+        let mut artifacts = lock(&self.artifacts);
+        artifacts.catch_up(&self.dir)?;
+        read(artifacts.value()).or_else(|_| {
+            artifacts.catch_up(&self.dir)?;
+            read(artifacts.value())
+        })
     }
 }
 

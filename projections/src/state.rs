@@ -144,6 +144,7 @@ impl SessionState {
                 Change::Finished => {
                     if let Some(child) = &call.child {
                         family.unfinished.remove(child);
+                        family.ended_at.insert(child.clone(), event.sequence);
                     }
                 }
                 Change::Answered(pending, resolution) => call.take_answer(pending, resolution),

@@ -5,7 +5,7 @@ use sessionlog::goals::Goal;
 use sessionlog::inbox::Pending;
 use sessionlog::permissions::Grant;
 use sessionlog::tasks::Task;
-use sessionlog::{Seq, SessionState};
+use sessionlog::{Event, Keyed, Ordered, Payload, SessionState};
 
 use super::{NOT_RECORDED, actor, join};
 
@@ -44,11 +44,6 @@ impl Section {
 
     /// Its items and their ids.
     pub fn items(self, state: &SessionState) -> Vec<(&str, Item)> {
-        self.items_since(state, Seq(0))
-    }
-
-    /// Leaves out the items that are known not to have changed since before `sequence`.
-    pub fn items_since(self, state: &SessionState, sequence: Seq) -> Vec<(&str, Item)> {
         let permissions = &state.permissions;
         match self {
             Self::Mode => {
@@ -61,13 +56,25 @@ impl Section {
                 vec![("mode", Item { text, detail, ..Item::default() })]
             }
             Self::Goal => Vec::from_iter(state.goal().map(goal)),
-            Self::Pending => {
-                state.pending.iter().filter(|it| it.requested_at_seq >= sequence).map(pending).collect()
+            Self::Pending => state.pending.iter().map(pending).collect(),
+            Self::Tasks => state.tasks.iter().map(task).collect(),
+            Self::Grants => permissions.grants.iter().map(grant).collect(),
+        }
+    }
+
+    /// The items that an event may have added or changed, found without walking the others.
+    pub fn items_after<'a>(self, event: &Event, state: &'a SessionState) -> Vec<(&'a str, Item)> {
+        let (sequence, grants) = (event.sequence, &state.permissions.grants);
+        match (self, named_id(&event.payload)) {
+            (Self::Pending, _) => {
+                newest(&state.pending, |it| it.requested_at_seq == sequence).map(pending).collect()
             }
-            Self::Tasks => state.tasks.iter().filter(|it| it.updated_at_seq >= sequence).map(task).collect(),
-            Self::Grants => {
-                permissions.grants.iter().filter(|it| it.granted_at_seq >= sequence).map(grant).collect()
+            (Self::Grants, _) => newest(grants, |it| it.granted_at_seq == sequence).map(grant).collect(),
+            (Self::Tasks, Some(id)) => state.tasks.get(id).into_iter().map(task).collect(),
+            (Self::Tasks, None) => {
+                newest(&state.tasks, |it| it.updated_at_seq == sequence).map(task).collect()
             }
+            _ => self.items(state),
         }
     }
 
@@ -90,6 +97,29 @@ impl Section {
             Self::Grants => state.permissions.grants.get(id).is_some(),
         }
     }
+}
+
+/// The task, grant or request that an event changes or removes.
+pub fn named_id(payload: &Payload) -> Option<&str> {
+    Some(match payload {
+        Payload::TaskProgressUpdated(it) => it.task_id.as_str(),
+        Payload::TaskBlocked(it) => it.task_id.as_str(),
+        Payload::TaskCompleted(it) => it.task_id.as_str(),
+        Payload::TaskReviewed(it) => it.task_id.as_str(),
+        Payload::TaskRemoved(it) => it.task_id.as_str(),
+        Payload::GrantRevoked(it) => it.grant_id.as_str(),
+        Payload::PermissionResolved(it) => it.request_id.as_str(),
+        Payload::ExecutionApprovalResolved(it) => it.request_id.as_str(),
+        Payload::QuestionAnswered(it) => it.question_id.as_str(),
+        Payload::PromptResolved(it) => it.prompt_id.as_str(),
+        Payload::PromptWithdrawn(it) => it.prompt_id.as_str(),
+        _ => return None,
+    })
+}
+
+/// The last items, for as long as they are new, oldest first.
+fn newest<T: Keyed>(items: &Ordered<T>, is_new: impl Fn(&T) -> bool) -> impl Iterator<Item = &T> {
+    items.iter().rev().take_while(|item| is_new(item)).collect::<Vec<_>>().into_iter().rev()
 }
 
 fn goal(goal: &Goal) -> (&str, Item) {

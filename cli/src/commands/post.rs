@@ -92,7 +92,7 @@ impl Addressee {
             app.out.line("Nothing needed to change.")?;
         } else if posted.waits {
             app.out.line(format_args!(
-                "{done}. The agent is running, and takes this in before its next step."
+                "{done}. The session is open in another process. Its agent takes this in before its next step."
             ))?;
         } else {
             app.out.line(format_args!("{done}."))?;

@@ -13,7 +13,7 @@ use sessionlog::{CallId, RequestId, Seq, SessionState, TurnId};
 use crate::app::{App, state_at};
 use crate::failure::{Result, Status};
 use crate::terminal::text::{counted, grouped};
-use crate::terminal::{ACCENT, BAD, Cell, DIM, GOOD, Out, PLAIN, Table, WARN};
+use crate::terminal::{ACCENT, BAD, Cell, DIM, GOOD, Out, PLAIN, Table, WARN, note};
 use crate::view::items::{Item, Section};
 use crate::view::{self, join, totals};
 
@@ -77,6 +77,9 @@ impl State {
             app.out.field("Session", session.id())?;
             print_facts(&mut app.out, &state)?;
             print_lists(&mut app.out, &state)?;
+        }
+        if self.at.is_none() && session.has_mail() {
+            note("Something was posted that the agent has not taken in yet. This does not show it.");
         }
         Ok(Status::Success)
     }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use indicatif::{HumanBytes, ProgressBar, ProgressState, ProgressStyle};
 use serde_json::json;
 use sessionlog::remote::{Kept, Remote, Transfer};
-use sessionlog::{Durability, Error, LogName, SessionId};
+use sessionlog::{Durability, Error, LogName, SessionId, Store};
 
 use crate::app::App;
 use crate::failure::{Failure, Result, Status};
-use crate::terminal::note;
 use crate::terminal::text::counted;
+use crate::terminal::{note, warn};
 
 const FOLLOW_PAUSE: Duration = Duration::from_secs(1);
 
@@ -130,12 +130,25 @@ impl Push {
             Some((_, Err(failure))) => return Err(failure),
             None => None,
         };
+        let with_mail = |store: &Store| -> Result<Vec<SessionId>> {
+            let ids = session.clone().map_or_else(|| store.session_ids(), |id| Ok(vec![id]))?;
+            Ok(ids.into_iter().filter(|id| store.reader(id).is_ok_and(|it| it.has_mail())).collect())
+        };
+        // Taking in mail writes to the store, which a push otherwise leaves as it is.
+        let may_write = self.follow || !with_mail(&store)?.is_empty();
+        let store = may_write.then(|| app.writing(Durability::Synced).ok()).flatten().unwrap_or(store);
         let push = || match &session {
             Some(id) => Ok(vec![(LogName::Session(id.clone()), remote.push(&store, id))]),
             None => remote.push_all(&store),
         };
         if !self.follow {
-            return Ok(self.target.report_all(app, "pushed", with_progress(&remote, "pushing", push)?));
+            let status = self.target.report_all(app, "pushed", with_progress(&remote, "pushing", push)?);
+            for id in with_mail(&store)? {
+                warn(format_args!(
+                    "{id} has posts that its agent has not taken in. The remote lacks them: push again later"
+                ));
+            }
+            return Ok(status);
         }
         // Each fault is told once. Only one that stops the single session for good ends the command.
         let mut told = HashMap::new();

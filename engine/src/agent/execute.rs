@@ -34,6 +34,7 @@ impl Session {
         match &mut command {
             AnyCommand::Finish(finish) => blobs = self.move_into_blobs(finish)?,
             AnyCommand::AwaitNews(wait) => _ = self.wait(Duration::from_millis(wait.timeout_ms))?,
+            AnyCommand::NextStep(_) => self.follow_other_hosts()?,
             AnyCommand::TakeOver(_) => self.take_over()?,
             _ => {}
         }
@@ -46,6 +47,10 @@ impl Session {
 
     /// `blobs` are the events of blobs that were stored for the command. They lead its batch.
     pub(super) fn run_after<C: Decide>(&mut self, blobs: Vec<Draft>, command: C) -> Result<C::Answer> {
+        // A pull takes an ancestor's mail lock, so it comes before any is held.
+        if command.mail() == Mail::Hold && command.looks_around() {
+            self.pull_ancestors()?;
+        }
         match command.mail() {
             Mail::Hold => self.holding_mail(|session| {
                 // A "no" to an ancestor must not slip in between either.

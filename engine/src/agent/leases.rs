@@ -11,7 +11,7 @@ use super::Running;
 use crate::commands::{LeaseState, Others, open_starts};
 use crate::error::or_warn;
 use crate::fs::{Access, Contention, Dir, LockGuard};
-use crate::{Error, RefusalCode, Result, Seq, Session};
+use crate::{Error, Reader, RefusalCode, Result, Seq, Session, Store};
 
 const FOLDER: &str = "leases";
 const RUN: &str = "run";
@@ -41,16 +41,6 @@ impl Session {
         let guard = self.take_lease(RUN)?;
         self.run_lease = Arc::downgrade(&guard);
         Ok(Lease(guard))
-    }
-
-    /// Declares the hosts lost whose calls this session [waits for](super::Wait::Host). The next step treats those
-    /// calls as after a crash here: they get the result `outcome_unknown`, and never run again.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Io`].
-    pub fn take_over(&mut self) -> Result<()> {
-        open_starts(self.state()).try_for_each(|start| self.mark_as_local(start))
     }
 
     /// Leaves a lapsed lease, which shows that a call is this machine's to settle.
@@ -83,7 +73,7 @@ impl Session {
     }
 
     pub(super) fn leases(&self) -> Leases {
-        Leases { session: self.reader().dir.clone(), own_run: self.run_lease.clone(), is_tied: self.is_tied }
+        Leases { own_run: self.run_lease.clone(), ..Leases::of_poster(self.store(), self.reader()) }
     }
 }
 
@@ -99,6 +89,11 @@ pub(super) struct Leases {
 }
 
 impl Leases {
+    /// What a process sees that has leased nothing.
+    pub(super) fn of_poster(store: &Store, session: &Reader) -> Self {
+        Self { session: session.dir.clone(), own_run: Weak::new(), is_tied: store.tie().is_some() }
+    }
+
     fn state_of(&self, name: &str) -> LeaseState {
         let folder = self.session.child(FOLDER);
         let look = || -> Result<LeaseState> {

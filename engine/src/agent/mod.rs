@@ -40,6 +40,7 @@ mod children;
 mod execute;
 mod files;
 mod goals;
+mod hosts;
 mod leases;
 mod output;
 mod past;

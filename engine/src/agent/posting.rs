@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::Command;
+use super::leases::Leases;
 use super::past::StoredPast;
 use super::relatives::Relatives;
-use crate::commands::{Alone, Desk, Memory, Surroundings, TakeIn, unread};
+use crate::commands::{Desk, Memory, Surroundings, TakeIn, unread};
 use crate::ledger::{Author, Ledger, Outline, Staged};
 use crate::log::Lock;
 use crate::mail::{self, MailLock};
@@ -17,6 +18,8 @@ use crate::{
 
 /// How long a post to a tied store waits for a busy writer, which must take it in before it can be pushed.
 const PUSH_PATIENCE: Duration = Duration::from_secs(30);
+
+const HOST_POLL: Duration = Duration::from_secs(1);
 
 /// What became of a [post](Store::post).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,35 +51,58 @@ impl Store {
     /// The refusal that the session's own method would give after all earlier mail. So the second answer to one
     /// request is `not_found`. [`Error::Locked`] if the session's holder reads no mail, as a repair does not.
     ///
+    /// With a tied remote, [`Error::Unpushed`] if it has taken effect here and could not be pushed. After any other
+    /// error nothing has happened.
+    ///
     /// # Durability
     ///
     /// It survives a power cut on return. With a tied remote it has also been pushed.
     pub fn post(&self, id: impl AsRef<str>, command: Command) -> Result<Posted> {
         let (id, letter) = (SessionId::new(id.as_ref())?, TakeIn::letter(&command, self.random())?);
         self.ensure_writable()?;
-        self.pull_if_tied(&id)?;
         let reader = self.reader_unchecked(id.clone());
-        let mail_lock = MailLock::take(&reader.dir)?;
-        let posted = if Lock::has_listener(&reader.dir)? {
-            let has_effect = Rehearsal::of(self, &reader)?.take_in(&letter)?;
-            mail_lock.post(letter, self.now(), &self.brief_config(&LogName::Session(id.clone())))?;
-            drop(mail_lock);
-            self.channel(&id).posted();
-            Posted { waits: true, has_effect }
-        } else {
-            let mut session = self.open_under(id.clone(), mail_lock)?;
-            let before = session.state().last_sequence;
-            session.run(TakeIn::of(&letter)?)?;
-            let has_effect = session.state().last_sequence != before;
-            session.close()?;
-            Posted { waits: false, has_effect }
+        let pulled = match self.pull_if_tied(&id) {
+            // A "no" must reach the agent on this machine, whatever is wrong with the remote.
+            Err(error) if !(TakeIn::of(&letter)?.forbids() && reader.dir.exists()?) => return Err(error),
+            pulled => pulled,
         };
+        let posted = self.post_here(&reader, letter)?;
         if self.tie().is_none() {
             return Ok(posted);
         }
-        self.await_taking_in(&reader)?;
-        self.push_if_tied(&id)?;
+        let pushed =
+            pulled.and_then(|()| self.await_taking_in(&reader)).and_then(|()| self.push_if_tied(&id));
+        pushed.map_err(|cause| Error::Unpushed { session: id, cause: Box::new(cause) })?;
         Ok(Posted { waits: false, ..posted })
+    }
+
+    fn post_here(&self, reader: &Reader, letter: CommandPosted) -> Result<Posted> {
+        let (id, mail_lock) = (reader.id(), MailLock::take(&reader.dir)?);
+        if Lock::has_listener(&reader.dir)? {
+            let has_effect = Rehearsal::of(self, reader)?.take_in(&letter)?;
+            mail_lock.post(letter, self.now(), &self.brief_config(&LogName::Session(id.clone())))?;
+            drop(mail_lock);
+            self.channel(id).posted();
+            return Ok(Posted { waits: true, has_effect });
+        }
+        let mut session = self.open_under(id.clone(), mail_lock)?;
+        let before = session.state().last_sequence;
+        session.run(TakeIn::of(&letter)?)?;
+        let has_effect = session.state().last_sequence != before;
+        session.close()?;
+        Ok(Posted { waits: false, has_effect })
+    }
+
+    /// Takes in the mail that a writer has left behind. A live writer does that itself.
+    #[cfg(feature = "remote")]
+    pub(crate) fn take_in_orphaned_mail(&self, id: &SessionId) -> Result<()> {
+        if !self.reader_unchecked(id.clone()).has_mail() || self.ensure_writable().is_err() {
+            return Ok(());
+        }
+        match self.open_here(id.clone()) {
+            Err(Error::Locked { .. }) => Ok(()),
+            opened => opened?.close(),
+        }
     }
 
     fn await_taking_in(&self, reader: &Reader) -> Result<()> {
@@ -84,12 +110,9 @@ impl Store {
         while mail::is_waiting(&reader.dir) {
             // If the writer has died, opening the session takes the mail in.
             match self.open_here(reader.id.clone()) {
-                Err(Error::Locked { session, holder }) if started.elapsed() > PUSH_PATIENCE => {
-                    let holder =
-                        format!("{holder}, which has the post but has not taken it in, so it is not pushed");
-                    return Err(Error::Locked { session, holder });
+                Err(Error::Locked { .. }) if started.elapsed() < PUSH_PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(20));
                 }
-                Err(Error::Locked { .. }) => std::thread::sleep(Duration::from_millis(20)),
                 opened => opened?.close()?,
             }
         }
@@ -102,17 +125,30 @@ impl Store {
     }
 }
 
+impl Reader {
+    /// Whether something was [posted](Store::post) that no writer has taken in yet. The log and the state do not show
+    /// it until then.
+    pub fn has_mail(&self) -> bool {
+        mail::is_waiting(&self.dir)
+    }
+}
+
 impl Session {
     /// Blocks until there may be a next step, and says whether that came within `timeout`. Call it on
     /// [`Step::Wait`](super::Step::Wait), or when idle to wait for a message.
     ///
-    /// It wakes within 100 ms of a [post](Store::post), of news from an ancestor, or of [`Wakeup::wake`].
+    /// It wakes within 100 ms of a [post](Store::post), of news from an ancestor, or of [`Wakeup::wake`]. While
+    /// another host runs a call it waits a second at most, since only the next step can tell what that host has pushed.
     ///
     /// # Errors
     ///
     /// [`Error::Poisoned`].
     pub fn wait(&self, timeout: Duration) -> Result<bool> {
         self.dir()?;
+        if timeout > HOST_POLL && !self.starts_of_other_hosts().is_empty() {
+            self.wakeup().wait(HOST_POLL);
+            return Ok(true);
+        }
         Ok(self.wakeup().wait(timeout))
     }
 
@@ -209,7 +245,7 @@ impl<'a> Rehearsal<'a> {
             route: relatives.route_of(state),
             relatives: &[],
             machine: &|| store.machine(&state.settings.workspace_root),
-            others: &Alone,
+            others: &Leases::of_poster(store, self.reader),
         };
         let mut views = Default::default();
         let mut past = StoredPast::new(dir, state, &mut views);

@@ -20,6 +20,7 @@ impl Session {
     ///
     /// `unsupported` if the log holds events of a newer release.
     pub fn next_step(&mut self) -> Result<Step> {
+        self.follow_other_hosts()?;
         self.run(NextStep::default())
     }
 

@@ -44,6 +44,7 @@ use self::bucket::Bucket;
 pub use self::bucket::Traffic;
 use self::objects::Objects;
 pub use self::options::RemoteOptions;
+use self::push::WhenLost;
 pub use self::tied::Kept;
 use crate::mutex::lock;
 use crate::{Error, LogName, Result, Seq, SessionId, Store};
@@ -134,7 +135,8 @@ impl Remote {
     }
 
     /// Uploads the events of a session that the remote lacks, each blob before the event that names it. The
-    /// session may be being written: what has been appended is synced first, and only that is sent.
+    /// session may be being written: what has been appended is synced first, and only that is sent. Mail that a dead
+    /// writer has left is taken in first, unless the store is read-only: see [`has_mail`](crate::Reader::has_mail).
     ///
     /// One more turn costs two requests, and one for each new blob, however long the session.
     ///
@@ -185,13 +187,20 @@ impl Remote {
     }
 
     fn push_log(&self, store: &Store, log: &LogName) -> Result<Transfer> {
+        if let LogName::Session(id) = log {
+            store.take_in_orphaned_mail(id)?;
+        }
+        self.send(store, log, WhenLost::Refill)
+    }
+
+    fn send(&self, store: &Store, log: &LogName, when_lost: WhenLost) -> Result<Transfer> {
         let (objects, dir) = (Objects::new(&self.shared.bucket, log), store.log_dir(log));
         let (mut known, restored) = match self.effort {
             Effort::Quick => (lock(&self.shared.pushed).get(log).cloned().unwrap_or_default(), 0),
             Effort::Verifying => (Pushed::default(), refill::remote(&objects, &dir)?),
         };
         let is_first = known.tip.is_none();
-        let (transfer, tip) = push::push(&objects, &dir, known.tip)?;
+        let (transfer, tip) = push::push(&objects, &dir, known.tip, when_lost)?;
         background::push(&objects, &dir, transfer.last_sequence, &mut known.background_logs)?;
         if is_first {
             objects.sweep();

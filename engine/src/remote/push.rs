@@ -24,7 +24,20 @@ pub(super) struct Tip {
     digest: Digest,
 }
 
-pub(super) fn push(objects: &Objects<'_>, dir: &Dir, known: Option<Tip>) -> Result<(Transfer, Option<Tip>)> {
+/// What a push does if the remote has nothing of the log, or less than this client has sent it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum WhenLost {
+    Refill,
+    /// What is gone may include another host's start, so the remote can no longer decide between the two.
+    Fail,
+}
+
+pub(super) fn push(
+    objects: &Objects<'_>,
+    dir: &Dir,
+    known: Option<Tip>,
+    when_lost: WhenLost,
+) -> Result<(Transfer, Option<Tip>)> {
     let mut resumed = None;
     if let Some(tip) = known {
         let level = Ok((Transfer::new(0, tip.position.next_sequence), known));
@@ -44,6 +57,12 @@ pub(super) fn push(objects: &Objects<'_>, dir: &Dir, known: Option<Tip>) -> Resu
             let mut push =
                 Push { objects, dir, walk: Walk::from_start(dir)?, next: None, last: None, events: 0 };
             let last = objects.last()?.map(|first| objects.get(first)).transpose()?;
+            let at_least = known.map_or(1, |tip| tip.position.next_sequence);
+            if when_lost == WhenLost::Fail && last.as_ref().map_or(0, Bundle::next_sequence) < at_least {
+                let cause =
+                    "it has lost events that it had. If that is as it should be, push the session by hand";
+                return Err(Error::Remote { url: objects.url(), cause: cause.into() });
+            }
             push.go_on_after(last.as_ref())?;
             push
         }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Remote, Transfer};
-use crate::fs::SyncPoint;
+use super::{Remote, Transfer, WhenLost};
+use crate::fs::{Access, Dir, SyncPoint};
 use crate::store::Tie;
 use crate::{Error, ForkOptions, LogName, Result, SessionId, Store, StoreOptions};
 
@@ -31,14 +31,28 @@ impl StoreOptions {
     }
 }
 
+/// An empty file in a session's folder: a tied store has seen this session on its remote.
+const SHARED: &str = "shared";
+
 impl Tie for Remote {
     fn pull(&self, store: &Store, id: &SessionId) -> Result<()> {
-        Remote::pull(self, store, id).map(drop)
+        Remote::pull(self, store, id)?;
+        mark_as_shared(&store.reader_unchecked(id.clone()).dir)
     }
 
     fn push(&self, store: &Store, id: &SessionId) -> Result<()> {
-        Remote::push(self, store, id).map(drop)
+        let dir = store.reader_unchecked(id.clone()).dir;
+        let when_lost = if dir.len(SHARED)?.is_some() { WhenLost::Fail } else { WhenLost::Refill };
+        self.send(store, &LogName::Session(id.clone()), when_lost)?;
+        mark_as_shared(&dir)
     }
+}
+
+fn mark_as_shared(session: &Dir) -> Result<()> {
+    if session.len(SHARED)?.is_none() {
+        session.open(SHARED, Access::Create)?;
+    }
+    Ok(())
 }
 
 impl Remote {

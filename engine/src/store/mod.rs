@@ -293,7 +293,8 @@ impl Store {
     }
 
     pub(crate) fn reader_unchecked(&self, id: SessionId) -> Reader {
-        Reader { dir: self.0.layout.session(&id), id }
+        let dir = self.0.layout.session(&id);
+        Reader::new(id, dir)
     }
 }
 

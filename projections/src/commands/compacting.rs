@@ -58,8 +58,9 @@ impl Desk<'_> {
         let (limits, progress) = (&self.state.settings.limits, &self.state.progress);
         let Some(max) = limits.max_context_tokens else { return Ok(None) };
         let is_full = self.state.usage.fill.as_ref().is_some_and(|fill| fill.used_tokens >= max);
-        // One try between two replies, so that a summary which fails or does not help cannot make the loop spin.
-        if !is_full || progress.compaction_tried_at > progress.last_reply_at {
+        // One try between two requests, so that a summary which fails or does not help cannot make the loop spin.
+        if !is_full || progress.compaction_tried_at > progress.last_reply_at.max(progress.last_request_point)
+        {
             return Ok(None);
         }
         self.plan_compaction(Keep::Tokens(limits.keep_tokens.unwrap_or(max / 4)))

@@ -27,7 +27,7 @@ command! {
     }
 
     /// Stops the work: no call of the turn starts after this, and the model is not asked again until there is a
-    /// new message. Says whether there was anything to stop.
+    /// new message. Queued input waits for that too. Says whether there was anything to stop.
     pub struct Cancel {
         /// Why.
         #[serde(default)]
@@ -61,6 +61,13 @@ command! {
 }
 
 impl Desk<'_> {
+    /// Whether there is queued input, and no cancel has come after it.
+    pub(super) fn queued_input_is_due(&self) -> bool {
+        let progress = &self.state.progress;
+        let is_held_back = self.stopped_turn().is_some() && progress.canceled_at > progress.last_queued_at;
+        !self.state.queued_input.is_empty() && !is_held_back
+    }
+
     pub(super) fn send_queued(&mut self, input: &InputQueued, turn_id: &TurnId) {
         self.write(Draft::new(InputDequeued::new(&input.input_id)).actor(Actor::user()));
         self.write(Draft::new(UserMessage::new(&input.content)).turn(turn_id).actor(Actor::user()));
@@ -71,11 +78,17 @@ impl Desk<'_> {
         let state = self.state;
         // A host may have completed a turn and left its calls open.
         let mut turns: BTreeSet<TurnId> = state.open_calls.iter().map(|call| call.turn_id.clone()).collect();
-        // Between two turns toward a goal there is none to cancel, so an empty one takes the cancel.
-        let would_go_on = self.goals_in_force().1.is_active() && self.stopped_turn().is_none();
+        // Between two turns there is none to cancel, so an empty one takes the cancel.
+        let would_go_on = self.purpose().is_ok()
+            || self.queued_input_is_due()
+            || self.goals_in_force().1.is_active() && self.stopped_turn().is_none();
         if state.running_turn().is_some() || would_go_on {
             turns.insert(state.current_turn());
         }
+        self.cancel_turns(turns, reason, actor)
+    }
+
+    pub(super) fn cancel_turns(&mut self, turns: BTreeSet<TurnId>, reason: &str, actor: &Actor) -> bool {
         let reason = if reason.trim().is_empty() { "The user stopped the work." } else { reason };
         for turn_id in &turns {
             self.write(Draft::new(TurnCanceled::new(reason)).turn(turn_id).actor(actor.clone()));
@@ -114,7 +127,13 @@ impl Decide for Cancel {
     }
 
     fn decide(self, desk: &mut Desk<'_>) -> Result<bool, Refusal> {
-        Ok(desk.cancel(&self.reason, &self.actor))
+        let Self { reason, actor } = self;
+        if desk.cancel(&reason, &actor) {
+            return Ok(true);
+        }
+        // Another host may be at work that it has not pushed yet. Only an event on the remote stops its next start.
+        let unseen = desk.around.others.shares_remote().then(|| desk.state.current_turn());
+        Ok(desk.cancel_turns(unseen.into_iter().collect(), &reason, &actor))
     }
 }
 

@@ -18,7 +18,7 @@ command! {
         pub budget: Budget,
     }
 
-    /// Cancels the goal and the unfinished run.
+    /// Cancels the goal, the unfinished run, and any turn whose calls have yet to start.
     pub struct AbandonGoal {
         /// Why.
         #[serde(default)]
@@ -69,13 +69,21 @@ impl Decide for EnsureGoal {
 impl Decide for AbandonGoal {
     type Answer = ();
 
+    fn mail(&self) -> Mail {
+        Mail::Hold
+    }
+
     fn decide(self, desk: &mut Desk<'_>) -> Result<(), Refusal> {
         let goal = desk.state.goal().ok_or_else(|| refusal!(NotFound, "the session has no goal"))?;
         let canceled = GoalStatusChanged::new(&goal.goal_id, GoalStatus::Canceled).note(&self.note);
         desk.write(Draft::new(canceled).actor(self.actor.clone()));
         if let Some(canceled) = cancel_run(desk.state, &self.note) {
-            desk.write(canceled.actor(self.actor));
+            desk.write(canceled.actor(self.actor.clone()));
         }
+        // The end of a pause would otherwise set them free.
+        let unstarted = desk.state.open_calls.iter().filter(|call| !call.has_started());
+        let turns = unstarted.map(|call| call.turn_id.clone()).collect();
+        desk.cancel_turns(turns, "The goal was given up.", &self.actor);
         Ok(())
     }
 }
@@ -112,7 +120,11 @@ impl Decide for Resume {
         forbid_agents(Some(&self.actor), "resume the work")?;
         for (owner, goals) in desk.all_goals() {
             let Some(goal) = goals.current.as_ref().filter(|goal| !goal.is_over()) else { continue };
-            ensure!(!goal.over_budget(), Conflict, "the goal is out of budget: raise that first");
+            ensure!(
+                !goal.over_budget(),
+                Conflict,
+                "the goal is out of budget: first raise that, with goal_edited or goal_limits_set"
+            );
             if goal.status != GoalStatus::Active {
                 let active = GoalStatusChanged::new(&goal.goal_id, GoalStatus::Active);
                 desk.write_for(owner, Draft::new(active).actor(self.actor.clone()));

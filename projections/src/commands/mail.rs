@@ -80,6 +80,14 @@ impl TakeIn {
             command.ok_or_else(|| refusal!(Unsupported, "a newer release has posted to the session"))?;
         Ok(Self { key: letter.key.clone(), command })
     }
+
+    /// Whether it is a "no": a cancel, a pause or a denial.
+    pub fn forbids(&self) -> bool {
+        match &self.command {
+            AnyCommand::AnswerRequest(answer) => matches!(answer.response, Response::Deny(_)),
+            command => matches!(command, AnyCommand::Cancel(_) | AnyCommand::Pause(_)),
+        }
+    }
 }
 
 fn can_be_posted(command: &AnyCommand) -> bool {

@@ -120,6 +120,11 @@ impl Memory {
         self.request.as_ref().map(|(ticket, _)| ticket)
     }
 
+    /// Whether this handle sent the request that was built from this point.
+    pub(super) fn has_sent(&self, point: Seq) -> bool {
+        point.next() >= self.first_own_event || self.request_out().is_some_and(|out| out.point == point)
+    }
+
     /// Whether a request is with the model, and its reply is still wanted.
     pub(super) fn awaits_reply(&self, state: &SessionState) -> bool {
         let progress = &state.progress;

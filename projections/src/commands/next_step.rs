@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::calls::outcome_unknown;
-use super::desk::{Owner, about};
+use super::desk::{Charge, Owner, about};
 use super::{Call, Decide, Desk, ModelRequest, Running};
 use crate::calls::{OpenCall, ToolExecEnd};
 use crate::context::Api;
-use crate::goals::GoalStatus;
+use crate::goals::{GoalStatus, Spending};
 use crate::inbox::{Pending, PromptBody, PromptKind, PromptOpened};
 use crate::schema::choices;
 use crate::steps::Purpose;
@@ -98,12 +98,15 @@ impl Decide for NextStep {
             return Ok(());
         }
         let (state, turn_id) = (desk.state, desk.state.current_turn());
-        for input in state.queued_input.iter() {
-            desk.send_queued(input, &turn_id);
+        if desk.queued_input_is_due() {
+            for input in state.queued_input.iter() {
+                desk.send_queued(input, &turn_id);
+            }
         }
         if desk.effects.is_empty() && desk.purpose() == Ok(Purpose::Work) {
             desk.ask_at_step_limit(state.progress.steps, state.running_turn().map(|turn| &turn.turn_id));
         }
+        desk.charge_lost_request();
         Ok(())
     }
 
@@ -173,6 +176,25 @@ impl<'a> Desk<'a> {
                 ),
                 None => outcome_unknown(call),
             });
+        }
+    }
+
+    /// A request that died with its process counts as a model call. Otherwise a host that crashes on every reply
+    /// would pay without bound. A second charge with the same id is a no-op.
+    fn charge_lost_request(&mut self) {
+        let open = self.state.progress.open_request.map(|request| request.point);
+        if let Some(point) = open.filter(|point| !self.memory.has_sent(*point)) {
+            let own = Spending::new().model_calls(1);
+            self.charge(&format!("lost-{point}"), Charge { own, ..Charge::default() });
+            // If that was the goal's last request, there is no budget for another.
+            let (owner, goals) = self.goals_in_force();
+            let was_last = goals.current.as_ref().is_some_and(|goal| {
+                goal.status == GoalStatus::BudgetLimited
+                    && (owner == Owner::Route || goal.status_at_seq <= point)
+            });
+            if let Some(notice) = goals.notice().filter(|_| was_last) {
+                self.write_for(owner, notice.delivered());
+            }
         }
     }
 

@@ -49,7 +49,9 @@ pub struct Failure {
     /// Whether asking again cannot help, so that the turn fails at once.
     #[serde(default)]
     fatal: bool,
-    /// What the request used all the same.
+    /// What the request used all the same: the fields of `turn_provider_usage_reported`, less `step` and `attempt`.
+    #[serde(default, deserialize_with = "crate::usage::unnumbered")]
+    #[cfg_attr(test, schemars(with = "Option<Json>"))]
     usage: Option<TurnProviderUsageReported>,
 }
 
@@ -86,7 +88,8 @@ command! {
         pub api: Option<Api>,
     }
 
-    /// Records that a request failed, with its cost. The model is asked again unless the turn fails.
+    /// Records that a request failed, with its cost. The model is asked again unless the turn fails. The same
+    /// failure of the same request adds nothing.
     pub struct FailRequest {
         /// The request.
         pub ticket: Ticket,
@@ -164,6 +167,11 @@ impl Decide for FailRequest {
     fn decide(self, desk: &mut Desk<'_>) -> Result<(), Refusal> {
         let (Self { ticket, failure }, state) = (self, desk.state);
         desk.take_back(&ticket)?;
+        let key = format!("{}@{}", fingerprint(&failure)?, ticket.point);
+        if state.batch_with_key(&key).is_some() {
+            return Ok(());
+        }
+        desk.effects.batch.idempotency_key = Some(key);
         let Destination { turn_id, recorded } = desk.destination(&ticket);
         let message = match failure.message.trim() {
             "" => "The request failed.",
@@ -183,7 +191,9 @@ impl Decide for FailRequest {
         let gives_up = failures >= state.settings.limits.max_failures.unwrap_or(DEFAULT_MAX_FAILURES);
         // The turn can go on without a summary.
         let is_needed = recorded == Recorded::Added && matches!(ticket.errand, Errand::Turn(_));
-        if is_needed && (failure.fatal || gives_up) {
+        // What the user wrote meanwhile gets a request of its own.
+        let has_new_message = state.progress.last_message_at > Some(ticket.point);
+        if is_needed && (failure.fatal || gives_up) && !has_new_message {
             let error = TurnError::new(message).retryable(!failure.fatal);
             desk.write(Draft::new(error).turn(turn_id).actor(Actor::system()));
         }
@@ -425,6 +435,6 @@ impl Desk<'_> {
 }
 
 /// Covers the content as well as the id, because some servers give every reply the same id.
-fn fingerprint(reply: &AssistantReply) -> Result<String, Refusal> {
-    Ok(format!("{:.24}", Sha256::of(Json::of(reply)?.as_str())))
+fn fingerprint(outcome: &impl Serialize) -> Result<String, Refusal> {
+    Ok(format!("{:.24}", Sha256::of(Json::of(outcome)?.as_str())))
 }

@@ -246,7 +246,10 @@ impl Ledger {
             scope: draft.scope.as_ref(),
         };
         draft.payload.rules_mut().admit(&cx)?;
+        let next_kind = others.later.front().map(|(_, next)| next.payload.kind());
         let followers = match &draft.payload {
+            // A batch that is copied from a log has them already.
+            Payload::Continuation(_) if next_kind == Some(Kind::SystemMessageKept) => Vec::new(),
             Payload::Continuation(compaction) => compaction.followers(&cx)?,
             _ => books.state.consequences(draft, others),
         };

@@ -8,6 +8,7 @@
 
 mod appends;
 mod child;
+mod every_kind;
 mod growth;
 mod hook;
 mod large;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 type Case = fn() -> Result;
 
-const CASES: [(&str, Case); 10] = [
+const CASES: &[(&str, Case)] = &[
     ("synced", appends::synced),
     ("writers", appends::sixteen_writers),
     ("written", appends::written),
@@ -30,6 +31,7 @@ const CASES: [(&str, Case); 10] = [
     ("listing", large::listing),
     ("import", large::import),
     ("growth", growth::appends_and_replay),
+    ("kinds", every_kind::growth),
     ("hook", hook::call),
     ("log", growth::memory_of_log),
 ];
@@ -41,7 +43,7 @@ fn main() -> Result<ExitCode> {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     if let Some(unknown) = wanted.iter().find(|name| CASES.iter().all(|(case, _)| case != name)) {
         return Err(
-            format!("there is no case {unknown}: choose from {:?}", CASES.map(|(name, _)| name)).into()
+            format!("there is no case {unknown}: choose from {:?}", Vec::from_iter(CASES.iter().map(|(name, _)| name))).into()
         );
     }
     let mut chosen = CASES.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name));

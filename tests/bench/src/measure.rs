@@ -22,6 +22,17 @@ pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
     Ok(elapsed)
 }
 
+/// Ten times the input may take this many times as long.
+pub const MAX_GROWTH: f64 = 15.0;
+
+/// The time for which this thread ran, which other work on the machine disturbs little.
+pub fn processor_time(work: impl FnOnce()) -> Result<Duration> {
+    let now = || Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime));
+    let start = now()?;
+    work();
+    Ok(now()? - start)
+}
+
 pub fn percentile(samples: &mut [Duration], percent: usize) -> Duration {
     samples.sort();
     samples[(samples.len() - 1) * percent / 100]

@@ -17,7 +17,7 @@ use crate::calls::{Call, Outcome};
 use crate::export::Export;
 use crate::stats::Figures;
 use crate::stats::charges::Charges;
-use crate::view::items::{Item, Section};
+use crate::view::items::{Item, Section, named_id};
 use crate::view::row::Row;
 use crate::view::rows::Rows;
 use crate::view::text::one_line;
@@ -114,7 +114,7 @@ impl Builder {
             event.payload,
             Payload::AssistantReply(_) | Payload::ToolExecEnd(_) | Payload::SourceRecord(_)
         ) {
-            self.note_changes(sequence);
+            self.note_changes(event);
         }
         let usage = &self.trail.state().usage;
         match &event.payload {
@@ -153,13 +153,17 @@ impl Builder {
         self.timeline.push(event, row);
     }
 
-    fn note_changes(&mut self, sequence: Seq) {
-        let state = self.trail.state();
+    fn note_changes(&mut self, event: &Event) {
+        let (state, sequence) = (self.trail.state(), event.sequence);
         for (section, shown) in Section::ALL.into_iter().zip(&mut self.shown) {
-            for (id, item) in section.items_since(state, sequence) {
+            for (id, item) in section.items_after(event, state) {
                 if shown.insert(id.into(), item.clone()).as_ref() != Some(&item) {
                     self.changes.push(StateChange { sequence, section, id: id.into(), item: Some(item) });
                 }
+            }
+            let named = named_id(&event.payload).filter(|id| !section.has(state, id));
+            if let Some((id, _)) = named.and_then(|id| shown.remove_entry(id)) {
+                self.changes.push(StateChange { sequence, section, id, item: None });
             }
             if shown.len() > section.len(state) {
                 let gone = shown.extract_if(.., |id, _| !section.has(state, id));

@@ -36,7 +36,8 @@ pub struct ModelReply {
     /// What the model said. If the response had no id, recording gives it one.
     pub reply: AssistantReply,
     /// What that used. Recording fills in its step.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::usage::unnumbered")]
+    #[cfg_attr(test, schemars(with = "Option<crate::Json>"))]
     pub usage: Option<TurnProviderUsageReported>,
     /// The details of `usage` that change its price. Recording puts them right after it.
     #[serde(default)]

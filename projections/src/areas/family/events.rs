@@ -51,6 +51,8 @@ records! {
         model_calls: Option<u64>,
         /// What it may cost.
         cost: Option<Cost>,
+        /// How long its model and its tools may work, in milliseconds.
+        active_ms: Option<u64>,
         /// What it has taken over from each ancestor, its parent first.
         ancestors: Vec<Ancestor>,
     }

@@ -13,7 +13,7 @@ pub use events::*;
 use serde::{Deserialize, Serialize};
 
 use crate::goals::Spending;
-use crate::{SessionId, SessionState};
+use crate::{Seq, SessionId, SessionState};
 
 /// What a session has copied from its relatives.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub struct Family {
     pub spent: BTreeMap<SessionId, Spending>,
     /// The sub-agents whose calls have no result. One that was canceled can still be charged for a late reply.
     pub unfinished: BTreeSet<SessionId>,
+    /// When the call of each other sub-agent got its result.
+    pub(crate) ended_at: BTreeMap<SessionId, Seq>,
 }
 
 impl SessionState {
@@ -46,5 +48,6 @@ impl SessionState {
             || allowance.tokens.is_some_and(|limit| own.tokens >= limit)
             || allowance.model_calls.is_some_and(|limit| own.model_calls >= limit)
             || allowance.cost.is_some_and(|limit| own.cost >= limit)
+            || allowance.active_ms.is_some_and(|limit| self.progress.active_ms >= limit)
     }
 }

@@ -96,11 +96,12 @@ impl<'a> Relative<'a> {
         };
         let mut orders = Orders::default();
         let mut mode = self.state.permissions.mode;
+        let (mut below, mut time_between) = (self, 0);
         for ancestor in ancestors {
-            self.limit_by(ancestor, &members, &mut allowance);
+            self.limit_by(ancestor, &members, time_between, &mut allowance);
             let followed = last_copy.ancestors.iter().find(|it| it.session_id == *ancestor.id);
             let through = followed.map(|followed| followed.through);
-            let (theirs, canceled_at) = (&ancestor.state.permissions, ancestor.state.progress.canceled_at);
+            let (theirs, canceled_at) = (&ancestor.state.permissions, ancestor.called_off(below));
 
             // Only what is new is copied, so a user can still loosen one sub-agent on purpose.
             orders.drafts.extend(self.state.deny_rules_from(ancestor.state, through));
@@ -112,6 +113,8 @@ impl<'a> Relative<'a> {
             let last_rule = theirs.restrictions().map(|grant| grant.granted_at_seq).max();
             let through = through.max(last_rule).max(canceled_at).unwrap_or(Seq(0));
             allowance.ancestors.push(Ancestor::new(ancestor.id, through, theirs.mode));
+            below = ancestor;
+            time_between = ancestor.state.progress.active_ms.saturating_add(time_between);
         }
         orders.drafts.extend(self.state.tighten_mode(mode));
         if self.state.family.allowance.as_ref() != Some(&allowance) {
@@ -120,8 +123,23 @@ impl<'a> Relative<'a> {
         orders
     }
 
-    /// Lowers an allowance to what one ancestor's goals have left.
-    fn limit_by(self, ancestor: Self, members: &Members<'a>, allowance: &mut AllowanceCopied) {
+    /// When it last stopped a child's work: by a cancel, or by ending the call that the child was still working on.
+    fn called_off(self, child: Self) -> Option<Seq> {
+        // A later turn of the child is something new that it was asked, unless a goal drives it.
+        let is_on_that_call = child.state.turns.len() <= 1 || child.state.goals.is_active();
+        let ended_at = self.state.family.ended_at.get(child.id).filter(|_| is_on_that_call);
+        self.state.progress.canceled_at.max(ended_at.copied())
+    }
+
+    /// Lowers an allowance to what one ancestor's goals have left. `time_between` is the active time of the sessions
+    /// between the two.
+    fn limit_by(
+        self,
+        ancestor: Self,
+        members: &Members<'a>,
+        time_between: u64,
+        allowance: &mut AllowanceCopied,
+    ) {
         if ancestor.state.goals.is_paused() || ancestor.route.is_some_and(Goals::is_paused) {
             allowance.hold = Some(Hold::Paused);
         }
@@ -147,6 +165,9 @@ impl<'a> Relative<'a> {
             );
             let [limit, left] = [allowance.cost, goal.remaining_cost()].map(|cost| cost.map(|it| it.0));
             allowance.cost = lower(limit, left, own.cost.0, spent.cost.0).map(Cost);
+            // The ancestor is charged a sub-agent's time as that of a tool, which is only after the call has ended.
+            let uncharged = ancestor.state.progress.tool_ms.saturating_add(time_between);
+            allowance.active_ms = lower(allowance.active_ms, goal.remaining_time_ms(), 0, uncharged);
         }
     }
 }

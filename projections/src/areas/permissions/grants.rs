@@ -116,7 +116,7 @@ impl Permissions {
 
     /// How many grants this event has made so far. They are the newest.
     fn count_from(&self, sequence: Seq) -> usize {
-        self.grants.len() - self.grants.partition_point(|grant| grant.granted_at_seq < sequence)
+        self.grants.iter().rev().take_while(|grant| grant.granted_at_seq >= sequence).count()
     }
 
     /// Adds a rule, unless an equal one exists.

@@ -24,6 +24,7 @@ pub(crate) struct Progress {
     /// The last user message, whoever wrote it.
     pub(crate) last_message_at: Option<Seq>,
     pub(crate) last_human_at: Option<Seq>,
+    pub(crate) last_queued_at: Option<Seq>,
     /// No reply has seen the user messages from here on.
     pub(crate) unanswered_from: Option<Seq>,
     /// The place of the reply that comes at this sequence.
@@ -32,6 +33,8 @@ pub(crate) struct Progress {
     reply_ids: (TurnId, BTreeSet<u32>),
 
     pub(crate) last_request_point: Option<Seq>,
+    /// The last request, until it has a reply, has failed, or is no longer wanted.
+    pub(crate) open_request: Option<OpenRequest>,
     pub(crate) last_request_was_for_goal: bool,
     pub(super) goal_hash: String,
     pub(super) tasks_hash: String,
@@ -62,6 +65,14 @@ pub(crate) struct Progress {
     tools_busy_since: Option<Timestamp>,
     /// How long tools have run since the last reply. Calls that ran side by side count once.
     pub(crate) tool_ms: u64,
+    /// How long the model and the tools have worked in all. A sub-agent's allowance of time is a limit on this.
+    pub(crate) active_ms: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct OpenRequest {
+    pub(crate) point: Seq,
+    sent_at: Timestamp,
 }
 
 /// What a person's answer has made of the limit on steps. It lasts until their next message.
@@ -87,7 +98,8 @@ impl SessionState {
             Payload::HistoryRewound(_) | Payload::HistoryRewoundBefore(_) | Payload::SessionCleared(_) => {
                 progress.note_rewind(sequence);
             }
-            Payload::RequestSent(request) => progress.note_request(request),
+            Payload::RequestSent(request) => progress.note_request(request, event.time),
+            Payload::InputQueued(_) => progress.last_queued_at = Some(sequence),
             Payload::ReplyPlaced(placed) => progress.placement = Some((sequence.next(), (**placed).clone())),
             Payload::PromptResolved(resolved) => self.note_step_limit_answer(resolved),
             Payload::SessionForked(forked) => {
@@ -125,6 +137,7 @@ impl SessionState {
                     progress.compaction_tried_at = Some(sequence);
                 } else if !attempt.error.is_empty() {
                     progress.failures = progress.failures.saturating_add(1);
+                    progress.close_request(event.time);
                 }
             }
             Payload::Continuation(_) => {
@@ -175,6 +188,7 @@ impl SessionState {
         if placed.as_ref().is_some_and(|placed| placed.superseded) {
             return;
         }
+        progress.close_request(event.time);
         let point = placed.map_or(event.sequence, |placed| placed.point);
         progress.unanswered_from = if progress.last_message_at > Some(point) {
             progress.unanswered_from.map(|from| from.max(point.next()))
@@ -256,7 +270,17 @@ impl Progress {
         }
     }
 
-    fn note_request(&mut self, request: &RequestSent) {
+    fn close_request(&mut self, now: Timestamp) {
+        if let Some(request) = self.open_request.take() {
+            self.active_ms = self.active_ms.saturating_add(now.millis_since(request.sent_at));
+        }
+    }
+
+    fn note_request(&mut self, request: &RequestSent, now: Timestamp) {
+        // A host that does without `next_step` records a request only after its reply.
+        if Some(request.point) >= self.last_reply_at {
+            self.open_request = Some(OpenRequest { point: request.point, sent_at: now });
+        }
         self.last_request_point = self.last_request_point.max(Some(request.point));
         self.last_request_was_for_goal = request.for_goal;
         self.goal_hash.clone_from(&request.goal_hash);
@@ -268,6 +292,7 @@ impl Progress {
 
     fn note_stop(&mut self, sequence: Seq, turn_id: &TurnId) {
         self.last_stop = Some((sequence, turn_id.clone()));
+        self.open_request = None;
         self.unanswered_from = None;
         self.early_stops = 0;
         self.failures = 0;
@@ -275,6 +300,7 @@ impl Progress {
 
     fn note_rewind(&mut self, sequence: Seq) {
         self.rewound_at = Some(sequence);
+        self.open_request = None;
         self.last_reply_key = None;
         self.refused_at = None;
         self.forget_notices();
@@ -289,6 +315,7 @@ impl Progress {
     fn count_tool_time(&mut self, now: Timestamp) {
         if let Some(since) = self.tools_busy_since {
             self.tool_ms = self.tool_ms.saturating_add(now.millis_since(since));
+            self.active_ms = self.active_ms.saturating_add(now.millis_since(since));
             // Calls that are still running count on from here.
             self.tools_busy_since = Some(now.max(since));
         }

@@ -157,6 +157,23 @@ impl Rules for TurnProviderUsageRecorded {
     }
 }
 
+/// Reads a report whose step and attempt may be left out, because recording it fills them in.
+pub(crate) fn unnumbered<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<TurnProviderUsageReported>, D::Error> {
+    use serde::Deserialize;
+    if !deserializer.is_human_readable() {
+        return Option::deserialize(deserializer);
+    }
+    let fields = Option::<std::collections::BTreeMap<String, crate::Json>>::deserialize(deserializer)?;
+    let Some(mut fields) = fields else { return Ok(None) };
+    for key in ["step", "attempt"] {
+        fields.entry(key.into()).or_insert_with(|| serde_json::json!(1).into());
+    }
+    let report = crate::Json::of(&fields).and_then(|json| json.decode());
+    report.map(Some).map_err(|refusal| serde::de::Error::custom(refusal.message))
+}
+
 impl Rules for TurnProviderUsageReported {
     fn apply(&self, state: &mut SessionState, event: &Event) {
         state.usage.report(self, event);

@@ -1,10 +1,10 @@
 //! A list that can be searched by id.
 
 use std::borrow::Borrow;
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::hash::Hash;
 
-use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Something that an [`Ordered`] can hold.
@@ -32,7 +32,13 @@ pub(crate) use keyed;
 
 /// Items in the order in which they first appeared, found by key in constant time. In JSON it is a list.
 #[derive(Clone)]
-pub struct Ordered<T: Keyed>(IndexMap<T::Key, T>);
+pub struct Ordered<T: Keyed> {
+    /// A removed item leaves a hole, so that the others need not move. There is none at either end.
+    slots: VecDeque<Option<(T::Key, T)>>,
+    /// Each item's slot, counted from `first_slot`. It is only ever searched, so its order does not matter.
+    index: HashMap<T::Key, usize>,
+    first_slot: usize,
+}
 
 impl<T: Keyed> Ordered<T> {
     /// The item with this key.
@@ -40,85 +46,146 @@ impl<T: Keyed> Ordered<T> {
     where
         T::Key: Borrow<Q>,
     {
-        self.0.get(key)
+        self.slots[self.position(key)?].as_ref().map(|(_, item)| item)
     }
 
     /// The items, oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> + ExactSizeIterator + Clone {
-        self.0.values()
+        Counted { items: self.slots.iter().flatten().map(|(_, item)| item), left: self.len() }
     }
 
     /// The newest item.
     pub fn last(&self) -> Option<&T> {
-        self.0.values().next_back()
+        self.slots.back()?.as_ref().map(|(_, item)| item)
     }
 
     /// How many items there are.
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.index.len()
     }
 
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.slots.is_empty()
+    }
+
+    #[inline]
+    fn position<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<usize>
+    where
+        T::Key: Borrow<Q>,
+    {
+        // Most events concern the newest item, which needs no hashing to find.
+        if self.slots.back()?.as_ref().is_some_and(|(newest, _)| newest.borrow() == key) {
+            return Some(self.slots.len() - 1);
+        }
+        Some(self.index.get(key)? - self.first_slot)
     }
 
     pub(crate) fn contains(&self, key: &T::Key) -> bool {
-        self.0.contains_key(key)
-    }
-
-    pub(crate) fn partition_point(&self, is_before: impl Fn(&T) -> bool) -> usize {
-        self.0.partition_point(|_, item| is_before(item))
+        self.position(key).is_some()
     }
 
     pub(crate) fn get_mut(&mut self, key: &T::Key) -> Option<&mut T> {
-        // Most events concern the newest item, which needs no hashing to find.
-        if self.0.last().is_some_and(|(newest, _)| newest == key) {
-            return self.0.values_mut().next_back();
-        }
-        self.0.get_mut(key)
+        let position = self.position(key)?;
+        self.slots[position].as_mut().map(|(_, item)| item)
     }
 
     pub(crate) fn get_or_insert(&mut self, key: &T::Key, make: impl FnOnce() -> T) -> &mut T {
-        match self.0.last() {
-            Some((newest, _)) if newest == key => {
-                let index = self.0.len() - 1;
-                &mut self.0[index]
-            }
-            _ => self.0.entry(key.clone()).or_insert_with(make),
-        }
+        let position = self.position(key).unwrap_or_else(|| self.add_slot(key));
+        &mut self.slots[position].get_or_insert_with(|| (key.clone(), make())).1
+    }
+
+    /// The caller fills it.
+    fn add_slot(&mut self, key: &T::Key) -> usize {
+        self.index.insert(key.clone(), self.first_slot + self.slots.len());
+        self.slots.push_back(None);
+        self.slots.len() - 1
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut T> {
-        self.0.values_mut()
+        self.slots.iter_mut().flatten().map(|(_, item)| item)
     }
 
     /// Adds the item, or replaces the one with its key in place.
     pub(crate) fn upsert(&mut self, item: T) {
-        self.0.insert(item.key(), item);
+        let key = item.key();
+        let position = self.position(&key).unwrap_or_else(|| self.add_slot(&key));
+        self.slots[position] = Some((key, item));
     }
 
     pub(crate) fn remove(&mut self, key: &T::Key) -> Option<T> {
-        self.0.shift_remove(key)
+        let position = self.index.remove(key)? - self.first_slot;
+        let removed = self.slots[position].take();
+        self.close_holes();
+        removed.map(|(_, item)| item)
     }
 
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
-        self.0.retain(|_, item| keep(item));
+        self.extract(|item| !keep(item));
     }
 
     /// Takes out the chosen items, in order.
-    pub(crate) fn extract(&mut self, is_chosen: impl Fn(&T) -> bool) -> Vec<T> {
-        self.0.extract_if(.., |_, item| is_chosen(item)).map(|(_, item)| item).collect()
+    pub(crate) fn extract(&mut self, mut is_chosen: impl FnMut(&T) -> bool) -> Vec<T> {
+        let mut chosen = Vec::new();
+        for (key, item) in self.slots.iter_mut().filter_map(|slot| slot.take_if(|(_, item)| is_chosen(item)))
+        {
+            self.index.remove(&key);
+            chosen.push(item);
+        }
+        self.close_holes();
+        chosen
+    }
+
+    fn close_holes(&mut self) {
+        while self.slots.pop_back_if(|slot| slot.is_none()).is_some() {}
+        while self.slots.pop_front_if(|slot| slot.is_none()).is_some() {
+            self.first_slot += 1;
+        }
+        // Moving the items only once half the slots are holes keeps the cost of a removal constant on average.
+        if self.slots.len() > 2 * self.len() {
+            self.slots.retain(Option::is_some);
+            self.first_slot = 0;
+            self.index = self.slots.iter().flatten().map(|(key, _)| key.clone()).zip(0..).collect();
+        }
     }
 
     pub(crate) fn clear(&mut self) {
-        self.0.clear();
+        *self = Self::default();
     }
 }
 
+/// An iterator that passes over holes, and still knows its length.
+#[derive(Clone)]
+struct Counted<I> {
+    items: I,
+    left: usize,
+}
+
+impl<I: Iterator> Iterator for Counted<I> {
+    type Item = I::Item;
+
+    fn next(&mut self) -> Option<I::Item> {
+        self.left = self.left.checked_sub(1)?;
+        self.items.next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl<I: DoubleEndedIterator> DoubleEndedIterator for Counted<I> {
+    fn next_back(&mut self) -> Option<I::Item> {
+        self.left = self.left.checked_sub(1)?;
+        self.items.next_back()
+    }
+}
+
+impl<I: Iterator> ExactSizeIterator for Counted<I> {}
+
 impl<T: Keyed> Default for Ordered<T> {
     fn default() -> Self {
-        Self(IndexMap::default())
+        Self { slots: VecDeque::new(), index: HashMap::new(), first_slot: 0 }
     }
 }
 
@@ -144,6 +211,53 @@ impl<T: Keyed + Serialize> Serialize for Ordered<T> {
 
 impl<'de, T: Keyed + Deserialize<'de>> Deserialize<'de> for Ordered<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Vec::<T>::deserialize(deserializer)?.into_iter().map(|item| (item.key(), item)).collect()))
+        let mut ordered = Self::default();
+        for item in Vec::<T>::deserialize(deserializer)? {
+            ordered.upsert(item);
+        }
+        Ok(ordered)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, Clone, Copy, PartialEq)]
+    struct Item {
+        key: u32,
+        step: u32,
+    }
+
+    keyed!(Item, key: u32);
+
+    #[test]
+    fn it_behaves_as_a_plain_list_does() {
+        let (mut ordered, mut list) = (Ordered::default(), Vec::<Item>::new());
+        for step in 0..5000_u32 {
+            let draw = step.wrapping_mul(0x9e37_79b9) >> 12;
+            let item = Item { key: draw % 41, step };
+            let position = list.iter().position(|other| other.key == item.key);
+            assert_eq!(ordered.get(&item.key), position.map(|position| &list[position]));
+            match (draw / 41 % 50, position) {
+                (0, _) => {
+                    let is_chosen = |other: &Item| other.key % 3 != item.key % 3;
+                    assert_eq!(
+                        ordered.extract(is_chosen),
+                        Vec::from_iter(list.extract_if(.., |it| is_chosen(it)))
+                    );
+                }
+                (1..25, _) => {
+                    assert_eq!(ordered.remove(&item.key), position.map(|position| list.remove(position)))
+                }
+                (_, Some(position)) => {
+                    ordered.upsert(item);
+                    list[position] = item;
+                }
+                (_, None) => assert_eq!(ordered.get_or_insert(&item.key, || item), list.push_mut(item)),
+            }
+            assert!(ordered.iter().rev().eq(list.iter().rev()));
+            assert_eq!((ordered.iter().len(), ordered.last()), (list.len(), list.last()));
+        }
     }
 }

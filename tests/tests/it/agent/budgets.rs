@@ -16,6 +16,10 @@ on_both_stores!(
     a_completed_goal_is_wrapped_up_and_a_later_message_is_answered,
     a_message_is_answered_in_a_fork_but_waits_under_a_pause,
     model_calls_and_cost_can_be_budgets,
+    a_request_that_dies_with_its_process_counts_as_a_model_call,
+    a_failure_is_charged_once_and_a_message_typed_meanwhile_is_still_answered,
+    giving_up_a_paused_goal_does_not_set_its_calls_free,
+    a_cancel_holds_back_the_last_request_and_queued_input,
     an_agents_goal_has_no_more_room_than_the_users_had_left,
     identical_calls_fail_the_turn_at_the_limit,
     the_answers_to_a_step_limit_do_what_they_say,
@@ -196,5 +200,61 @@ fn the_todo_tool_keeps_the_tasks_and_tells_the_model_of_bad_input(store: &Store)
     assert!(use_tool(&mut session, "set_todos", "{")?.contains("not valid"));
     let tasks: Vec<_> = session.state().tasks.iter().map(|task| (task.title.as_str(), task.status)).collect();
     assert_eq!(tasks, [("A", TaskStatus::Completed), ("C", TaskStatus::Pending)]);
+    Ok(())
+}
+
+fn a_request_that_dies_with_its_process_counts_as_a_model_call(store: &Store) -> Result<()> {
+    let mut session = with_goal(store, Budget::default().and_model_calls(2))?;
+    for expected in ["model", "model", "wrap-up"] {
+        assert_eq!(next(&mut session)?, expected);
+        session = restart(session)?;
+    }
+    // A last request that is lost is not sent again.
+    assert_eq!(next(&mut session)?, "idle out_of_budget");
+    assert_eq!(session.state().goal().unwrap().model_calls_used, 3);
+    Ok(())
+}
+
+fn a_failure_is_charged_once_and_a_message_typed_meanwhile_is_still_answered(store: &Store) -> Result<()> {
+    let mut session = with_goal(store, Budget::default())?;
+    let first = request(&mut session);
+    session.user_message("Another question")?;
+    let failure = r#"{"message": "Too large", "fatal": true, "usage": {"input_tokens": 7}}"#;
+    for _ in 0..6 {
+        session.fail_request(&first, serde_json::from_str(failure).unwrap())?;
+    }
+    let goal = session.state().goal().unwrap();
+    assert_eq!((goal.model_calls_used, goal.tokens_used), (1, 7));
+
+    let second = request(&mut session);
+    session.fail_request(second, Failure::fatal("Too large"))?;
+    assert_eq!(next(&mut session)?, "idle failed");
+    Ok(())
+}
+
+fn giving_up_a_paused_goal_does_not_set_its_calls_free(store: &Store) -> Result<()> {
+    let mut session = with_goal(store, Budget::default())?;
+    let permit = permit(&mut session, "rm");
+    session.pause(Actor::user())?;
+    session.abandon_goal("", Actor::user())?;
+    assert_eq!(refused(session.start(permit)), RefusalCode::Stale);
+    assert_eq!(next(&mut session)?, "idle canceled");
+    Ok(())
+}
+
+fn a_cancel_holds_back_the_last_request_and_queued_input(store: &Store) -> Result<()> {
+    let mut session = with_goal(store, Budget::tokens(50))?;
+    exchange(&mut session, says("A start"))?;
+    assert!(session.cancel("", Actor::user())?);
+    assert_eq!(next(&mut session)?, "idle canceled");
+    session.abandon_goal("", Actor::user())?;
+
+    session.user_message("Build it")?;
+    let _out = request(&mut session);
+    session.append(inbox::InputQueued::new("i", "Then deploy"))?;
+    session.cancel("", Actor::user())?;
+    assert_eq!((next(&mut session)?.as_str(), session.state().queued_input.len()), ("idle canceled", 1));
+    session.user_message("Go on")?;
+    assert!(text_of(&request(&mut session)).contains("Then deploy"));
     Ok(())
 }

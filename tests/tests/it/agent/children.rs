@@ -12,6 +12,7 @@ on_both_stores!(
     a_no_from_above_reaches_a_permit_two_levels_down,
     the_whole_family_spends_one_budget_and_a_lost_parent_lifts_nothing,
     the_cancel_of_an_earlier_turn_reaches_its_sub_agent,
+    a_sub_agent_stops_when_its_call_has_ended_but_can_be_asked_something_new,
 );
 
 fn delegate(parent: &mut Session) -> Result<(Running, Session)> {
@@ -90,5 +91,44 @@ fn the_cancel_of_an_earlier_turn_reaches_its_sub_agent(store: &Store) -> Result<
     exchange(&mut parent, says("Done"))?;
     assert!(parent.cancel("", Actor::user())?);
     assert_eq!(next(&mut child)?, "idle canceled");
+    Ok(())
+}
+
+fn a_sub_agent_stops_when_its_call_has_ended_but_can_be_asked_something_new(store: &Store) -> Result<()> {
+    let mut top = begun(store)?;
+    let (running, mut child) = delegate(&mut top)?;
+    let (_running, mut grandchild) = delegate(&mut child)?;
+    let permit = permit(&mut grandchild, "sh");
+    top.finish(running, Output::failure("It took too long"))?;
+    assert_eq!(refused(grandchild.start(permit)), RefusalCode::Stale);
+    assert_eq!(next(&mut child)?, "idle canceled");
+
+    let (running, mut child) = delegate(&mut top)?;
+    exchange(&mut child, says("Done"))?;
+    top.hand_back(running)?;
+    child.user_message("One more thing")?;
+    assert_eq!(next(&mut child)?, "model");
+    Ok(())
+}
+
+#[test]
+fn a_time_budget_holds_for_sub_agents() -> Result<()> {
+    let now = std::sync::Arc::new(AtomicI64::new(1));
+    let clock = now.clone();
+    let store = Store::options().clock(move || Timestamp(clock.load(Ordering::Relaxed))).in_memory();
+    let mut top = begun(&store)?;
+    top.ensure_goal("Ship it", Budget::default().and_active_time(std::time::Duration::from_secs(3)))?;
+    let (_running, mut child) = delegate(&mut top)?;
+    let running = start(&mut child, "sh");
+    now.fetch_add(1_000_000_000, Ordering::Relaxed);
+    child.finish(running, Output::success("ok"))?;
+
+    let (_running, mut grandchild) = delegate(&mut child)?;
+    for _ in 0..2 {
+        let request = request(&mut grandchild);
+        now.fetch_add(1_000_000_000, Ordering::Relaxed);
+        grandchild.reply(request, stopped(says("Still at it"), "pause_turn"))?;
+    }
+    assert_eq!(next(&mut grandchild)?, "idle out_of_budget");
     Ok(())
 }

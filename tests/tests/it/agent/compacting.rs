@@ -11,7 +11,7 @@ use super::*;
 on_both_stores!(
     a_summary_replaces_only_what_it_saw_and_is_charged,
     a_summary_of_what_was_since_excluded_is_not_used,
-    the_loop_compacts_a_full_context_once_between_two_replies,
+    the_loop_compacts_a_full_context_once_between_two_requests,
     a_rewind_goes_behind_a_compaction_and_can_take_the_tasks_back,
 );
 
@@ -47,11 +47,19 @@ fn a_summary_of_what_was_since_excluded_is_not_used(store: &Store) -> Result<()>
     Ok(())
 }
 
-fn the_loop_compacts_a_full_context_once_between_two_replies(store: &Store) -> Result<()> {
+fn the_loop_compacts_a_full_context_once_between_two_requests(store: &Store) -> Result<()> {
     let mut session = begun(store)?;
     session.append(by_user(LoopLimitsSet::new().max_context_tokens(100).keep_tokens(0)))?;
     session.append(TaskCreated::new("Stay in view"))?;
     run_a_tool(&mut session)?;
+    let summary = request(&mut session);
+    assert!(summary.is_summary());
+    session.fail_request(summary, Failure::fatal("No"))?;
+
+    // A provider that finds the context too long gives no reply, so a failure must earn another try too.
+    let work = request(&mut session);
+    assert!(!work.is_summary());
+    session.fail_request(work, Failure::retry("Too long"))?;
     let summary = request(&mut session);
     assert!(summary.is_summary());
     session.fail_request(summary, Failure::fatal("No"))?;

@@ -102,10 +102,72 @@ fn a_post_returns_once_it_is_pushed(url: &str) -> Result<()> {
     Ok(())
 }
 
+fn a_waiting_host_goes_on_once_the_other_has_pushed_its_result(url: &str) -> Result<()> {
+    for takes_over in [false, true] {
+        let url = &format!("{url}/wait-{takes_over}");
+        let mut first = begun(&host(url)?.0)?;
+        let running = start(&mut first, "sh");
+        let mut second = host(url)?.0.open_session("s")?;
+        assert_eq!(next(&mut second)?, "wait host");
+        first.finish(running, Output::success("The real result"))?;
+        first.close()?;
+        if takes_over {
+            second.take_over()?;
+        } else {
+            assert!(second.wait(std::time::Duration::MAX)?);
+        }
+        assert!(text_of(&request(&mut second)).contains("The real result"));
+        second.close()?;
+    }
+    Ok(())
+}
+
+fn a_cancel_from_elsewhere_stops_work_that_was_never_pushed(url: &str) -> Result<()> {
+    let url = &format!("{url}/unseen");
+    let mut session = begun(&host(url)?.0)?;
+    let permit = permit(&mut session, "sh");
+    assert!(host(url)?.0.post("s", Command::cancel("", Actor::user()))?.has_effect);
+    assert_eq!(session.start(permit).unwrap_err().kind(), ErrorKind::Diverged);
+    Ok(())
+}
+
+fn a_cancel_from_elsewhere_reaches_a_sub_agent(url: &str) -> Result<()> {
+    for (parent_is_open, code) in [(true, RefusalCode::Conflict), (false, RefusalCode::Stale)] {
+        let url = &format!("{url}/child-{parent_is_open}");
+        let mut parent = begun(&host(url)?.0)?;
+        let running = start(&mut parent, "delegate");
+        let mut child = parent.child(&running, "Do a part")?;
+        let permit = permit(&mut child, "sh");
+        if !parent_is_open {
+            parent.let_go()?;
+        }
+        host(url)?.0.post("s", Command::cancel("", Actor::user()))?;
+        assert_eq!(refused(child.start(permit)), code);
+    }
+    Ok(())
+}
+
+fn a_no_reaches_the_local_agent_although_the_remote_is_ahead(url: &str) -> Result<()> {
+    let url = &format!("{url}/ahead");
+    let here = host(url)?.0;
+    let mut session = begun(&here)?;
+    let running = start(&mut session, "sh");
+    host(url)?.0.post("s", Command::send("From afar", Actor::user()))?;
+    assert_eq!(here.post("s", Command::send("Hi", Actor::user())).unwrap_err().kind(), ErrorKind::Locked);
+    assert!(!session.reader().has_mail());
+    assert!(matches!(here.post("s", Command::cancel("", Actor::user())), Err(Error::Unpushed { .. })));
+    assert_eq!((next(&mut session)?.as_str(), running.is_canceled()), ("idle canceled", true));
+    Ok(())
+}
+
 fn all_of_it(url: &str, rounds: u32) -> Result<()> {
     of_two_hosts_that_start_one_call_exactly_one_may_run_it(url, rounds)?;
     another_host_finishes_what_a_lost_one_began_and_repeats_nothing(url)?;
-    a_post_returns_once_it_is_pushed(url)
+    a_post_returns_once_it_is_pushed(url)?;
+    a_waiting_host_goes_on_once_the_other_has_pushed_its_result(url)?;
+    a_cancel_from_elsewhere_stops_work_that_was_never_pushed(url)?;
+    a_cancel_from_elsewhere_reaches_a_sub_agent(url)?;
+    a_no_reaches_the_local_agent_although_the_remote_is_ahead(url)
 }
 
 #[test]
@@ -131,5 +193,34 @@ fn a_call_whose_start_cannot_be_pushed_does_not_run() -> Result<()> {
     std::fs::write(folder.path().join("remote"), "").unwrap();
     assert_eq!(session.start(permit).unwrap_err().kind(), ErrorKind::Remote);
     assert!(text_of(&request(&mut session)).contains("never started"));
+    Ok(())
+}
+
+#[test]
+fn a_remote_that_has_vanished_is_not_made_anew_by_a_start() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let url = &format!("file://{}/remote", folder.path().display());
+    let mut first = begun(&host(url)?.0)?;
+    exchange(&mut first, calls("sh", "{}"))?;
+    first.close()?;
+    let (store, remote) = host(url)?;
+    let (mut second, permit) = authorized(&store)?;
+    std::fs::remove_dir_all(folder.path().join("remote")).unwrap();
+    assert_eq!(second.start(permit).unwrap_err().kind(), ErrorKind::Remote);
+
+    remote.push(&store, "s")?;
+    run_a_tool(&mut second)
+}
+
+#[test]
+fn a_push_takes_in_the_mail_that_a_dead_writer_left() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let (url, disk) = (&format!("file://{}", folder.path().display()), testkit::SimDisk::new(1));
+    let mut doomed = begun(&disk.store(Store::options()))?;
+    let _permit = permit(&mut doomed, "sh");
+    assert!(doomed.store().post("s", Command::cancel("", Actor::user()))?.waits);
+    disk.kill();
+    open(url)?.push(&disk.store(Store::options()), "s")?;
+    assert_eq!(next(&mut host(url)?.0.open_session("s")?)?, "idle canceled");
     Ok(())
 }
