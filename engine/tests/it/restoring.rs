@@ -89,7 +89,7 @@ fn a_large_blob_goes_in_pieces_and_a_damaged_one_does_not_arrive() {
 
     flip_last_byte(&site.files("store/sessions/s/blobs")[0], 0);
     assert_eq!(site.remote.push(&site.store, "s").unwrap_err().kind(), ErrorKind::Damaged);
-    assert_eq!(site.files("remote/sessions/s/blobs"), [Path::new(""); 0]);
+    assert!(site.files("remote/sessions/s/blobs").is_empty());
     flip_last_byte(&site.files("store/sessions/s/blobs")[0], 0);
 
     site.remote.push(&site.store, "s").unwrap();

@@ -52,7 +52,7 @@ pub struct Failure {
     /// What the request used all the same: the fields of `turn_provider_usage_reported`, less `step` and `attempt`.
     #[serde(default, deserialize_with = "crate::usage::unnumbered")]
     #[cfg_attr(test, schemars(with = "Option<Json>"))]
-    usage: Option<TurnProviderUsageReported>,
+    usage: Option<Box<TurnProviderUsageReported>>,
 }
 
 impl Failure {
@@ -69,7 +69,7 @@ impl Failure {
     /// Sets what the request used all the same.
     #[must_use]
     pub fn usage(self, usage: TurnProviderUsageReported) -> Self {
-        Self { usage: Some(usage), ..self }
+        Self { usage: Some(Box::new(usage)), ..self }
     }
 }
 
@@ -181,7 +181,7 @@ impl Decide for FailRequest {
         desk.write_usage(
             &ticket,
             &turn_id,
-            failure.usage,
+            failure.usage.map(|usage| *usage),
             None,
             &format!("failure-{}", state.next_sequence()),
             0,

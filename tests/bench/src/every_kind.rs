@@ -30,19 +30,28 @@ enum Ids {
 fn preparation(kind: Kind) -> &'static [Kind] {
     use Kind::*;
     match kind {
-        CallAuthorized | ToolExecStart | ToolExecEnd | PermissionRequested | TurnCanceled | TurnError => &[ToolCallDeclared],
+        CallAuthorized | ToolExecStart | ToolExecEnd | PermissionRequested | TurnCanceled | TurnError => {
+            &[ToolCallDeclared]
+        }
         PermissionResolved => &[ToolCallDeclared, PermissionRequested],
         ExecutionApprovalResolved => &[ExecutionApprovalRequested],
         QuestionAnswered => &[QuestionRequested],
         PromptResolved | PromptWithdrawn | PromptAdviceAdded => &[PromptOpened],
-        TaskProgressUpdated | TaskBlocked | TaskCompleted | TaskReviewed | TaskRemoved | TaskResultRecorded => &[TaskCreated],
+        TaskProgressUpdated | TaskBlocked | TaskCompleted | TaskReviewed | TaskRemoved
+        | TaskResultRecorded => &[TaskCreated],
         GrantRevoked => &[GrantAdded],
         InputDequeued => &[InputQueued],
         AttachmentUnstaged => &[AttachmentStaged],
         WorkDirDescribed | WorkDirRemoved => &[WorkDirAdded],
-        ExecutionBackgroundObserved | ExecutionBackgroundExited | ExecutionBackgroundLost => &[ExecutionBackgroundStarted],
+        ExecutionBackgroundObserved | ExecutionBackgroundExited | ExecutionBackgroundLost => {
+            &[ExecutionBackgroundStarted]
+        }
         AgentResult => &[AgentHandoff],
-        ContextItemExcluded | MessageNativeStored | MessageAnnotated | AssistantMessageEdited | Continuation => &[UserMessage],
+        ContextItemExcluded
+        | MessageNativeStored
+        | MessageAnnotated
+        | AssistantMessageEdited
+        | Continuation => &[UserMessage],
         _ => &[],
     }
 }
@@ -53,7 +62,8 @@ fn examples() -> Result<BTreeMap<Kind, [Value; 2]>> {
     for sample in (0..200).map(|index| Sample::from_seeds(index * 1000..index * 1000 + 150)) {
         for event in sample.events().iter().filter(|event| event.scope.is_none()) {
             let json = event.to_json(&id)?;
-            let [shortest, longest] = examples.entry(event.kind()).or_insert_with(|| [json.clone(), json.clone()]);
+            let [shortest, longest] =
+                examples.entry(event.kind()).or_insert_with(|| [json.clone(), json.clone()]);
             if json.len() < shortest.len() {
                 *shortest = json;
             } else if json.len() > longest.len() {
@@ -72,7 +82,9 @@ fn renumber(value: &mut Value, key: &str, n: u64) {
         Value::Array(items) => items.iter_mut().for_each(|item| renumber(item, key, n)),
         Value::String(text) if is_id => *text = format!("x{n}"),
         Value::String(text) if key == "path" => *text = format!("/w/x{n}"),
-        Value::Number(_) if ["sequence", "message_id", "through_message", "cut_after", "point", "step"].contains(&key) => {
+        Value::Number(_)
+            if ["sequence", "message_id", "through_message", "cut_after", "point", "step"].contains(&key) =>
+        {
             *value = json!(n + 1);
         }
         _ => {}
@@ -85,7 +97,8 @@ fn drafts(examples: &[&Value], ids: Ids, count: u64) -> Vec<Draft> {
         if !matches!(ids, Ids::Repeated) {
             renumber(&mut event["payload"], "", n);
         }
-        event["turn_id"] = json!(if matches!(ids, Ids::DistinctTurns) { format!("x{n}") } else { "t".into() });
+        event["turn_id"] =
+            json!(if matches!(ids, Ids::DistinctTurns) { format!("x{n}") } else { "t".into() });
         event["actor"] = json!({"kind": "user"});
         Draft::batch_from_json(&event.to_string()).unwrap_or_default()
     };
@@ -93,7 +106,8 @@ fn drafts(examples: &[&Value], ids: Ids, count: u64) -> Vec<Draft> {
 }
 
 fn fold<P: Projection>(drafts: &[Draft]) -> Result<Duration> {
-    let events: Vec<Event> = (1..).zip(drafts).map(|(n, it)| it.clone().into_event(Seq(n), Timestamp(0))).collect();
+    let events: Vec<Event> =
+        (1..).zip(drafts).map(|(n, it)| it.clone().into_event(Seq(n), Timestamp(0))).collect();
     let mut projection = P::default();
     processor_time(|| events.iter().for_each(|event| projection.apply(event)))
 }
@@ -115,12 +129,17 @@ const WORK: [(&str, Work); 5] = [
 ];
 
 pub fn growth() -> Result {
-    println!("\nGrowth from {SMALL} to {} events of each kind, in processor time; over {MAX_GROWTH}× is listed", SMALL * 10);
+    println!(
+        "\nGrowth from {SMALL} to {} events of each kind, in processor time; over {MAX_GROWTH}× is listed",
+        SMALL * 10
+    );
     let (examples, mut count, mut flagged) = (examples()?, 0, 0);
     for (kind, own) in &examples {
         let prepared = preparation(*kind).iter().filter_map(|kind| Some(&examples.get(kind)?[0]));
         let mut worst: BTreeMap<&str, (f64, Duration, Ids)> = BTreeMap::new();
-        for (example, ids) in [(0, Ids::Repeated), (0, Ids::Distinct), (1, Ids::Distinct), (1, Ids::DistinctTurns)] {
+        for (example, ids) in
+            [(0, Ids::Repeated), (0, Ids::Distinct), (1, Ids::Distinct), (1, Ids::DistinctTurns)]
+        {
             let chosen: Vec<_> = prepared.clone().chain([&own[example]]).collect();
             let [small, large] = [SMALL, SMALL * 10].map(|count| drafts(&chosen, ids, count));
             for (name, work) in WORK {

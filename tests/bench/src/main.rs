@@ -42,9 +42,11 @@ fn main() -> Result<ExitCode> {
     }
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     if let Some(unknown) = wanted.iter().find(|name| CASES.iter().all(|(case, _)| case != name)) {
-        return Err(
-            format!("there is no case {unknown}: choose from {:?}", Vec::from_iter(CASES.iter().map(|(name, _)| name))).into()
-        );
+        return Err(format!(
+            "there is no case {unknown}: choose from {:?}",
+            Vec::from_iter(CASES.iter().map(|(name, _)| name))
+        )
+        .into());
     }
     let mut chosen = CASES.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name));
     chosen.try_for_each(|(_, case)| case())?;

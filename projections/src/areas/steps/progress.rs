@@ -119,11 +119,9 @@ impl SessionState {
             Payload::SystemMessageAdded(_) => progress.note_input(sequence),
             Payload::AssistantReply(reply) => self.note_reply(reply, event),
             Payload::AssistantCommit(_) | Payload::ToolCallDeclared(_) => progress.unanswered_from = None,
-            Payload::ToolExecStart(_) => {
-                // An earlier start that never got its result must not count the time until now.
-                if !self.open_calls.iter().any(OpenCall::has_started) {
-                    progress.tools_busy_since = Some(event.time);
-                }
+            // An earlier start that never got its result must not count the time until now.
+            Payload::ToolExecStart(_) if !self.open_calls.iter().any(OpenCall::has_started) => {
+                progress.tools_busy_since = Some(event.time);
             }
             Payload::ToolExecEnd(result) => {
                 progress.note_input(sequence);

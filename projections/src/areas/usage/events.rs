@@ -158,9 +158,9 @@ impl Rules for TurnProviderUsageRecorded {
 }
 
 /// Reads a report whose step and attempt may be left out, because recording it fills them in.
-pub(crate) fn unnumbered<'de, D: serde::Deserializer<'de>>(
+pub(crate) fn unnumbered<'de, D: serde::Deserializer<'de>, Report: serde::de::DeserializeOwned>(
     deserializer: D,
-) -> Result<Option<TurnProviderUsageReported>, D::Error> {
+) -> Result<Option<Report>, D::Error> {
     use serde::Deserialize;
     if !deserializer.is_human_readable() {
         return Option::deserialize(deserializer);
