@@ -93,7 +93,7 @@ pub enum Error {
     /// A post is stored on this machine and takes effect here, but other hosts do not have it. Do not post it again.
     /// Its [kind](Error::kind) is [`ErrorKind::Remote`].
     #[error(
-        "the post to {session} takes effect on this machine, but was not pushed. Do not repeat it: {cause}"
+        "the post to {session} takes effect on this machine, so do not repeat it. It was not pushed: {cause}"
     )]
     #[non_exhaustive]
     Unpushed {

@@ -62,6 +62,10 @@ fn examples() -> Result<BTreeMap<Kind, [Value; 2]>> {
     for sample in (0..200).map(|index| Sample::from_seeds(index * 1000..index * 1000 + 150)) {
         for event in sample.events().iter().filter(|event| event.scope.is_none()) {
             let json = event.to_json(&id)?;
+            // A `Value` cannot hold every number that an event can.
+            if json.parse::<Value>().is_err() {
+                continue;
+            }
             let [shortest, longest] =
                 examples.entry(event.kind()).or_insert_with(|| [json.clone(), json.clone()]);
             if json.len() < shortest.len() {
