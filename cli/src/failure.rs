@@ -65,7 +65,9 @@ impl From<Error> for Failure {
         let status = match error.root() {
             Error::Store(Damaged(_)) => Status::Damaged,
             Error::Store(Locked { .. }) => Status::Locked,
-            Error::Store(Io { .. } | Remote { .. } | Unpushed { .. } | Poisoned | Replaced { .. }) => Status::Io,
+            Error::Store(Io { .. } | Remote { .. } | Unpushed { .. } | Poisoned | Replaced { .. }) => {
+                Status::Io
+            }
             Error::Write(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Status::Success,
             Error::Read(cause) if cause.kind() == io::ErrorKind::NotFound => Status::Refused,
             Error::Read(_) | Error::Write(_) => Status::Io,

@@ -167,10 +167,11 @@ fn commands_answers_and_events_fit_the_schema() {
             json!([format!("answer_to_{name}"), answer, true]),
         ]);
     }
+    cases.extend(scratch.lines(&["log", "s"]).into_iter().map(|event| json!(["Event", event, true])));
+    // As text, since they have numbers that a `Value` cannot hold.
     let released = include_str!("../../../tests/golden/format-1/Every-Kind.events.jsonl").lines();
-    let events = released.map(|line| line.parse().unwrap()).chain(scratch.lines(&["log", "s"]));
-    cases.extend(events.map(|event: Value| json!(["Event", event, true])));
-    scratch.write("cases", jsonl(cases));
+    let released: String = released.map(|event| format!("[\"Event\", {event}, true]\n")).collect();
+    scratch.write("cases", format!("{released}{}", jsonl(cases)));
     let mut node = Command::new("node");
     node.args(["tests/browser/validate.js", "schema.json"]).arg(scratch.path("cases"));
     assert!(node.status().unwrap().success());
