@@ -1,8 +1,9 @@
 //! What the rules of risk look at in a call.
 
-use sessionlog::permissions::{Access, Need, parse_command};
+use sessionlog::permissions::{Access, Need, Script};
 
 use crate::calls::Call;
+use crate::calls::tools::absolute;
 
 /// Their arguments are no files whose content is read.
 const NO_READERS: [&str; 14] = [
@@ -10,6 +11,21 @@ const NO_READERS: [&str; 14] = [
 ];
 /// Options that come before git's subcommand, and take the next word.
 const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
+
+/// Programs that run the command in their arguments, each with its options that take the next word.
+const WRAPPERS: [(&str, &[&str]); 7] = [
+    ("doas", &["-u"]),
+    ("env", &["-u", "-C"]),
+    ("exec", &["-a"]),
+    ("pkexec", &["--user"]),
+    ("setsid", &[]),
+    ("sudo", &["-u", "-g", "-C", "-D", "-p", "--user", "--group"]),
+    ("xargs", &["-I", "-L", "-P", "-a", "-d", "-n"]),
+];
+/// Programs whose last argument is a command line, if they are given `-c`.
+const SHELLS: [&str; 6] = ["bash", "powershell", "pwsh", "sh", "su", "zsh"];
+/// How deep command lines are read inside one another.
+const MAX_DEPTH: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Facts<'a> {
@@ -27,10 +43,8 @@ impl<'a> Facts<'a> {
         for need in &call.needs {
             match need {
                 Need::Command(need) => {
-                    facts.lines.push(need.command.clone());
-                    for words in parse_command(&need.command).unwrap_or_default() {
-                        facts.add_command(&words);
-                    }
+                    let directory = if need.directory.is_empty() { &call.workspace } else { &need.directory };
+                    facts.add_line(call, &need.command, directory, 0);
                 }
                 Need::Path(need) if need.access == Access::Write => facts.add_write(call, &need.path),
                 Need::Path(need) if need.access == Access::Read => facts.paths.push(need.path.clone()),
@@ -40,13 +54,42 @@ impl<'a> Facts<'a> {
         facts
     }
 
-    fn add_command(&mut self, words: &[String]) {
-        let Some((program, mut arguments)) = words.split_first() else { return };
-        let program = program.rsplit(['/', '\\']).next().unwrap_or(program).trim_end_matches(".exe");
-        while let Some(option) = arguments.first().filter(|word| program == "git" && word.starts_with('-')) {
-            arguments =
-                arguments.get(1 + usize::from(GIT_OPTIONS.contains(&&**option))..).unwrap_or_default();
+    fn add_line(&mut self, call: &Call, line: &str, directory: &str, depth: usize) {
+        self.lines.push(line.into());
+        let script = Script::parse(line);
+        for command in script.commands() {
+            let words: Vec<_> = command.words().collect();
+            let Some((program, arguments)) = self.unwrap(&words) else { continue };
+            self.add_command(program, arguments);
+            let has_line = SHELLS.contains(&program)
+                && arguments.iter().any(|word| matches!(*word, "-c" | "-lc" | "-Command"));
+            if let Some(inner) = arguments.last().filter(|_| has_line && depth < MAX_DEPTH) {
+                self.add_line(call, inner, directory, depth + 1);
+            }
         }
+        for file in script.redirections() {
+            match file.access {
+                Access::Write => self.add_write(call, &absolute(&file.path, directory)),
+                _ => self.paths.push(file.path.clone()),
+            }
+        }
+    }
+
+    /// Notes the wrappers of a command, and gives the program inside them with its arguments.
+    fn unwrap<'w>(&mut self, mut words: &'w [&'w str]) -> Option<(&'w str, &'w [&'w str])> {
+        loop {
+            let (program, arguments) = words.split_first()?;
+            let program = program.rsplit(['/', '\\']).next()?.trim_end_matches(".exe");
+            let Some((_, options)) = WRAPPERS.iter().find(|(name, _)| *name == program) else {
+                return Some((program, arguments));
+            };
+            self.wrappers.push(program.into());
+            words = after_options(arguments, options);
+        }
+    }
+
+    fn add_command(&mut self, program: &str, arguments: &[&str]) {
+        let arguments = if program == "git" { after_options(arguments, &GIT_OPTIONS) } else { arguments };
         // A space inside an argument must not make its words look like options.
         let joined: String = arguments
             .iter()
@@ -68,4 +111,12 @@ impl<'a> Facts<'a> {
             self.written_outside.push(path);
         }
     }
+}
+
+/// Skips options and assignments. Those `with_value` take the next word too.
+fn after_options<'w>(mut words: &'w [&'w str], with_value: &[&str]) -> &'w [&'w str] {
+    while let Some(option) = words.first().filter(|word| word.starts_with('-') || word.contains('=')) {
+        words = words.get(1 + usize::from(with_value.contains(option))..).unwrap_or_default();
+    }
+    words
 }

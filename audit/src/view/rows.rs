@@ -21,6 +21,11 @@ pub fn is_bookkeeping(kind: Kind) -> bool {
             | Kind::TurnProviderUsageReported
             | Kind::ContextFillRecorded
             | Kind::GoalUsageRecorded
+            | Kind::GoalSpendingRecorded
+            | Kind::ChildSpendingSeen
+            | Kind::RequestSent
+            | Kind::ReplyPlaced
+            | Kind::StartClaimed
     )
 }
 
