@@ -32,10 +32,10 @@ mod lines;
 mod loose;
 mod observer;
 pub mod policy;
-mod redact;
 pub mod risks;
 mod scope;
 pub mod search;
+pub mod secrets;
 pub mod sessions;
 pub mod stats;
 pub mod tables;
@@ -50,5 +50,5 @@ struct Manual;
 
 pub use self::error::{Error, Result};
 pub use self::observer::{Observer, Progress};
-pub use self::redact::Redactor;
 pub use self::scope::Scope;
+pub use self::secrets::redact::Redactor;

@@ -146,7 +146,13 @@ impl Line<'_> {
 /// The whole of a file of settings.
 pub(crate) fn read_text(path: &std::path::Path) -> crate::Result<String> {
     let bytes = std::fs::read(path).map_err(|error| crate::Error::reading(path, error))?;
-    Ok(Encoding::of(&bytes).decode(&bytes).0.trim_start_matches('\u{feff}').into())
+    decode(&bytes).ok_or_else(|| crate::Error::invalid("not valid UTF-8 or UTF-16").in_file(path))
+}
+
+/// Text without its byte-order mark. `None` if it is not valid.
+pub(crate) fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, is_lossy) = Encoding::of(bytes).decode(bytes);
+    (!is_lossy).then(|| text.trim_start_matches('\u{feff}').into())
 }
 
 /// White space, and what editors, crashes and `cat` leave between records: NULs, Ctrl-Z and

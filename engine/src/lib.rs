@@ -66,6 +66,7 @@
 
 pub mod agent;
 mod artifact_files;
+mod erase;
 mod error;
 mod fold;
 mod fs;
@@ -95,13 +96,14 @@ pub use sessionlog_projections::{
 };
 pub use sessionlog_projections::{Bytes, Cost, Json, Keyed, MAX_NESTING, Ordered, Seq, Sha256, Timestamp};
 pub use sessionlog_projections::{
-    artifacts, attachments, calls, compaction, context, delegation, executions, family, files, goals,
-    history, imports, inbox, permissions, planning, replies, routes, runs, session, steps, tasks, turns,
-    usage, verification,
+    artifacts, attachments, calls, compaction, context, delegation, erasure, executions, family, files,
+    goals, history, imports, inbox, permissions, planning, replies, routes, runs, session, steps, tasks,
+    turns, usage, verification,
 };
 use sessionlog_projections::{codec, commands, ledger};
 
 pub use self::artifact_files::{ArtifactInfo, BackgroundLogChunk, MAX_BLOB_BYTES};
+pub use self::erase::{EraseReport, Erased, Erasure};
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::log::{Damage, Digest, Durability, ParseDigestError, TornTail};
 pub use self::reader::{Anchor, Reader};

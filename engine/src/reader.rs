@@ -148,7 +148,7 @@ impl Reader {
         let through = through.into();
         let (mut cursor, mut digest) = (Cursor::open(&self.dir, 0)?, Digest::EMPTY);
         while let Some((sequence, record)) = cursor.next_record()? {
-            digest.push(sequence, record.bytes);
+            digest.push(sequence, &record);
             if through == Some(Seq(sequence)) {
                 return Ok(Anchor::new(Seq(sequence), digest));
             }

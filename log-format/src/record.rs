@@ -4,6 +4,7 @@ use crate::Fault;
 use crate::block::Fields;
 
 const IGNORABLE: u8 = 1;
+const ERASED: u8 = 2;
 const HEADER_BYTES: usize = 16;
 
 /// How to interpret a record's body.
@@ -35,6 +36,8 @@ pub struct Record<'a> {
     pub time: i64,
     /// The bytes that the log does not look into.
     pub body: &'a [u8],
+    /// If text was erased from it, the hash that it had as it was written.
+    pub original_hash: Option<&'a [u8; 32]>,
     /// The whole record as it is stored.
     pub bytes: &'a [u8],
 }
@@ -51,11 +54,29 @@ impl<'a> Record<'a> {
         let (kind, [version, flags]) = (fields.u16()?, fields.array()?);
         let time = i64::from_le_bytes(fields.array()?);
         let body = fields.sized()?;
-        if flags & !IGNORABLE != 0 {
+        if flags & !(IGNORABLE | ERASED) != 0 {
             return Err(Fault::Newer);
         }
-        let header = RecordHeader { kind, version, ignorable: flags == IGNORABLE };
-        Ok(Self { header, time, body, bytes: &bytes[..HEADER_BYTES + body.len()] })
+        let header = RecordHeader { kind, version, ignorable: flags & IGNORABLE != 0 };
+        let record =
+            Self { header, time, body, original_hash: None, bytes: &bytes[..HEADER_BYTES + body.len()] };
+        if flags & ERASED == 0 {
+            return Ok(record);
+        }
+        let (hash, body) = body.split_first_chunk().ok_or(Fault::Malformed)?;
+        Ok(Self { body, original_hash: Some(hash), ..record })
+    }
+
+    /// This record as it is stored after an erasure, with another body and the hash that it was written with.
+    pub fn erased(&self, original_hash: &[u8; 32], body: &[u8]) -> Vec<u8> {
+        let mut stored = Vec::new();
+        encode(&mut stored, self.time, |out| {
+            out.extend_from_slice(original_hash);
+            out.extend_from_slice(body);
+            self.header
+        });
+        stored[3] |= ERASED;
+        stored
     }
 }
 

@@ -14,9 +14,9 @@ mod state;
 pub mod testkit;
 
 pub use areas::{
-    artifacts, attachments, calls, compaction, context, delegation, executions, family, files, goals,
-    history, imports, inbox, permissions, planning, replies, routes, runs, session, steps, tasks, turns,
-    usage, verification,
+    artifacts, attachments, calls, compaction, context, delegation, erasure, executions, family, files,
+    goals, history, imports, inbox, permissions, planning, replies, routes, runs, session, steps, tasks,
+    turns, usage, verification,
 };
 pub use batch::Batch;
 pub use event::{Actor, ActorKind, Draft, Event, Kind, Payload, Scope, UnknownEvent};

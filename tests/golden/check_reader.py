@@ -1,4 +1,4 @@
-"""Checks that reader.py finds in a golden store what the engine does: `python3 check_reader.py GOLDEN_FOLDER`."""
+"""Checks that reader.py finds in the golden stores what the engine does: `python3 check_reader.py FOLDER...`."""
 
 import hashlib
 import re
@@ -13,7 +13,7 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 
 from payloads import Omissible, Reference, Time, parse_json
-from reader import BACKGROUND_HEADER, IGNORABLE, Damage, Log, Record, read_store
+from reader import BACKGROUND_HEADER, ERASED, IGNORABLE, Damage, Log, Record, read_store
 
 EVENTS_PAGE = Path(__file__).resolve().parents[2] / "docs" / "events.md"
 
@@ -86,18 +86,21 @@ def check_sessions(golden: Path, logs: dict[str, Log], reference: Reference) -> 
 
 def check_every_log(logs: dict[str, Log], reference: Reference) -> Iterator[str]:
     """Covers the routes and the store too, whose events have no JSON to compare with."""
-    unseen = {kind for kind in reference.kinds.values() if not kind.ephemeral}
     for name, log in logs.items():
         yield from (f"{name}: {note}" for note in log.notes)
         for record in log.records:
             kind, payload = reference.kinds[record.kind], reference.payload(record)
-            unseen.discard(kind)
-            if (record.version, record.flags) != (1, IGNORABLE if kind.ignorable else 0):
+            flags = IGNORABLE if kind.ignorable else 0
+            if not 1 <= record.version <= kind.version or record.flags & ~ERASED != flags:
                 yield f"{name}[{record.sequence}] has version {record.version} and flags {record.flags}"
             if kind.name == "route_named":
                 key_hash = hashlib.sha256(str(payload["key"]).encode()).hexdigest()[:32]
                 yield from differences(name, f"route {key_hash}", "a route's folder")
-    yield from (f"no log has a {kind.name}" for kind in sorted(unseen))
+
+
+def check_every_kind(logs: list[Log], reference: Reference) -> Iterator[str]:
+    seen = {reference.kinds[record.kind] for log in logs for record in log.records}
+    yield from (f"no log has a {kind.name}" for kind in sorted({*reference.kinds.values()} - seen) if not kind.ephemeral)
 
 
 def flip_a_bit(data: bytes) -> bytes:
@@ -151,19 +154,21 @@ def check_damage_is_rejected(store: Path) -> Iterator[str]:
 
 
 def main(arguments: list[str]) -> str | None:
-    if len(arguments) != 1:
-        return "usage: check_reader.py GOLDEN_FOLDER"
-    golden = Path(arguments[0])
+    if not arguments:
+        return "usage: check_reader.py GOLDEN_FOLDER..."
     reference = Reference(EVENTS_PAGE.read_text("utf-8"))
-    logs = read_store(golden / "store")
-    problems = [
-        *check_sessions(golden, logs, reference),
-        *check_every_log(logs, reference),
-        *check_damage_is_rejected(golden / "store"),
-    ]
+    all_logs: list[Log] = []
+    problems: list[str] = []
+    for golden in map(Path, arguments):
+        logs = read_store(golden / "store")
+        all_logs += logs.values()
+        problems += check_sessions(golden, logs, reference)
+        problems += check_every_log(logs, reference)
+        problems += check_damage_is_rejected(golden / "store")
+    problems += check_every_kind(all_logs, reference)
     if problems:
         return "\n".join(problems)
-    print(f"{sum(len(log.records) for log in logs.values())} records in {len(logs)} logs read as specified")
+    print(f"{sum(len(log.records) for log in all_logs)} records in {len(all_logs)} logs read as specified")
     return None
 
 

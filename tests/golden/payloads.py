@@ -34,6 +34,7 @@ class Kind(NamedTuple):
     name: str
     ignorable: bool
     ephemeral: bool
+    version: int
 
 
 def parse_json(text: str) -> object:
@@ -69,8 +70,8 @@ class Reference:
             self._records[name] = [
                 Field(key, form, "required" in rules, int(since or 1)) for key, form, rules, since in rows
             ]
-            if line := re.search(r"^`\w+`, kind (\d+), version \d+\.(.*)", section, re.MULTILINE):
-                self.kinds[int(line[1])] = Kind(name, "Ignorable" in line[2], "Ephemeral" in line[2])
+            if line := re.search(r"^`\w+`, kind (\d+), version (\d+)\.(.*)", section, re.MULTILINE):
+                self.kinds[int(line[1])] = Kind(name, "Ignorable" in line[3], "Ephemeral" in line[3], int(line[2]))
 
     def payload(self, record: Record) -> dict[str, object]:
         values = Values(record.payload)

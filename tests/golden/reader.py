@@ -26,6 +26,7 @@ SEGMENT_HEADER_SIZE = 32
 FIRST_FRAME_OFFSET = 64
 MAX_FRAME_LENGTH = 64 << 20
 IGNORABLE = 1
+ERASED = 2
 ARTIFACT_SAVED = 370
 ARTIFACTS_PURGED = 371
 
@@ -138,13 +139,16 @@ class Log:
         sequence = len(self.records)
         header = values.take(RECORD_HEADER.size)
         kind, version, flags, time, length = RECORD_HEADER.unpack(header)
-        if flags & ~IGNORABLE:
+        if flags & ~(IGNORABLE | ERASED):
             raise NewerRelease(f"record {sequence} has the flags {flags:#x}")
         stored = values.take(length)
-        record_hash = hashlib.sha256(sequence.to_bytes(8, "little") + header + stored).digest()
+        body = Values(stored)
+        if flags & ERASED:
+            record_hash = body.take(32)
+        else:
+            record_hash = hashlib.sha256(sequence.to_bytes(8, "little") + header + stored).digest()
         self.digest = hashlib.sha256(self.digest + record_hash).digest()
 
-        body = Values(stored)
         turn_id = body.optional(body.text)
         scope = body.optional(lambda: Scope(body.text(), body.optional(body.text), body.optional(body.count)))
         actor = body.optional(lambda: Actor(body.choice(["user", "agent", "system"]), body.text()))
@@ -320,10 +324,12 @@ def session_id(folder_name: str) -> str | None:
 
 
 def log_folders(store: Path) -> Iterator[tuple[str, Path]]:
-    """Every log, named `session <id>`, `route <hash>` or `store`."""
+    """Every log, named `session <id>`, `mail <id>`, `route <hash>` or `store`."""
     for folder in sorted(store.glob("sessions/*/")):
         if name := session_id(folder.name):
             yield f"session {name}", folder
+            if (folder / "mail").is_dir():
+                yield f"mail {name}", folder / "mail"
     for folder in sorted(store.glob("routes/" + "[0-9a-f]" * 32)):
         yield f"route {folder.name}", folder
     if (store / "store").is_dir():

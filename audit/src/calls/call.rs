@@ -92,8 +92,13 @@ pub struct Decision {
 impl From<CallRecord> for Call {
     fn from(record: CallRecord) -> Self {
         let (approval, may_have_run) = (record.approval(), record.may_have_run());
-        let known = if record.needs.is_empty() { record.observed_needs } else { record.needs };
-        let opaque = known.is_empty() && tools::is_opaque(&record.tool_name, &record.input);
+        let is_observed = record.needs.is_empty() && !record.observed_needs.is_empty();
+        let mut known = if is_observed { record.observed_needs } else { record.needs };
+        let opaque = if is_observed {
+            tools::complete_script(&record.tool_name, &record.input, &record.workspace_root, &mut known)
+        } else {
+            known.is_empty() && tools::is_opaque(&record.tool_name, &record.input)
+        };
         let needs = if known.is_empty() && !record.tool_name.is_empty() {
             tools::needs(&record.tool_name, &record.input, &record.workspace_root, &record.directory)
         } else {

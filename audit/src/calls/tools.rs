@@ -54,7 +54,10 @@ shapes! {
         "absolute_path" => absolute_path: Text<'a>,
         "notebook_path" => notebook_path: Text<'a>,
         "path" => path: Text<'a>,
+        "paths" => paths: Vec<Text<'a>>,
+        "include" => include: Vec<Text<'a>>,
         "url" => url: Text<'a>,
+        "prompt" => prompt: Text<'a>,
         "input" => input: Text<'a>,
         "patch" => patch: Text<'a>,
         "patchText" => patch_text: Text<'a>,
@@ -99,10 +102,18 @@ impl Input<'_> {
 /// The script of `sh -c`, or else the words as one command line.
 fn command_line(words: &[impl AsRef<str>]) -> Option<String> {
     let is_shell = |program: &str| matches!(program.rsplit('/').next(), Some("bash" | "sh" | "zsh"));
+    let is_powershell = |program: &str| {
+        matches!(program.trim_end_matches(".exe").rsplit(['/', '\\']).next(), Some("powershell" | "pwsh"))
+    };
     match words {
         [] => None,
         [line] => Some(line.as_ref().into()),
         [shell, flag, script] if is_shell(shell.as_ref()) && matches!(flag.as_ref(), "-c" | "-lc") => {
+            Some(script.as_ref().into())
+        }
+        [shell, .., flag, script]
+            if is_powershell(shell.as_ref()) && flag.as_ref().eq_ignore_ascii_case("-command") =>
+        {
             Some(script.as_ref().into())
         }
         words => crate::view::need_subject(&Need::argv(words)).map(Into::into),
@@ -175,8 +186,16 @@ pub(crate) fn needs(tool: &str, input: &str, workspace: &str, directory: &str) -
             .into_iter()
             .collect(),
         Some(Tool::Script) => script_needs(input, base),
+        Some(Tool::Search) if tool == "read_many_files" => {
+            let paths = fields.paths.iter().chain(&fields.include);
+            paths.map(|path| Need::path(absolute(path, base), Access::Read)).collect()
+        }
         Some(Tool::Search) => file(Access::Read),
         Some(Tool::List) => file(Access::List),
+        Some(Tool::Web) if fields.url.is_empty() => {
+            let urls = fields.prompt.split_whitespace().filter(|word| word.contains("://"));
+            urls.filter_map(|url| host(url.trim_end_matches(['.', ',', ')']))).map(Need::host).collect()
+        }
         Some(Tool::Web) => Vec::from_iter(host(&fields.url).map(Need::host)),
         Some(Tool::Patch) if fields.file().is_empty() => {
             patch_needs(fields.patch(Tool::Patch, input).unwrap_or(""), base)
@@ -188,6 +207,27 @@ pub(crate) fn needs(tool: &str, input: &str, workspace: &str, directory: &str) -
         None => Vec::new(),
     };
     if needs.is_empty() { vec![Need::tool(tool)] } else { needs }
+}
+
+/// Adds the commands that a script spells out to those that it was seen to run, since one that is still running leaves
+/// no record. Returns whether it also types into a command, which no rule can vouch for.
+pub(crate) fn complete_script(tool: &str, script: &str, base: &str, seen: &mut Vec<Need>) -> bool {
+    static TYPING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s)write_stdin.*\bchars"?\s*(?:[,}]|:\s*(?:[^"'\s]|"[^"]|'[^']))"#)
+            .expect("the pattern is valid")
+    });
+    if Tool::named(tool) != Some(Tool::Script) {
+        return false;
+    }
+    let line = |need: &Need| if let Need::Command(it) = need { Some(it.command.clone()) } else { None };
+    for need in script_needs(script, base) {
+        // A template's text is not what ran.
+        let Some(spelt) = line(&need).filter(|line| !line.contains("${")) else { continue };
+        if !seen.iter().filter_map(line).any(|line| line == spelt) {
+            seen.push(need);
+        }
+    }
+    TYPING.is_match(script)
 }
 
 /// The commands and patches that a script spells out, for a recording that does not show what it ran.
@@ -264,6 +304,13 @@ mod tests {
             ("write_stdin", r#"{"chars":"rm x\n"}"#, vec![Need::command("rm x")]),
             ("write_stdin", r#"{"chars":"\u0003"}"#, vec![Need::tool("write_stdin")]),
             ("exec", r#"await tools.exec_command({cmd: "rm \"x\""})"#, vec![Need::command("rm \"x\"")]),
+            (
+                "shell",
+                r#"{"command":["pwsh.exe","-NoProfile","-Command","a b"]}"#,
+                vec![Need::command("a b")],
+            ),
+            ("read_many_files", r#"{"include":["/o/a"]}"#, vec![Need::path("/o/a", Access::Read)]),
+            ("web_fetch", r#"{"prompt":"Sum up https://a.test."}"#, vec![Need::host("a.test")]),
             ("edit", r#"{"filePath":"a"}"#, vec![write("/w/a")]),
             ("create", r#"{"title":"an issue"}"#, vec![Need::tool("create")]),
             ("Bash", "{broken", vec![Need::tool("Bash")]),

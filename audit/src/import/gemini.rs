@@ -39,6 +39,7 @@ static PROFILE: Profile = Profile {
     tools: &[
         ("run_shell_command", Tool::Shell),
         ("read_file", Tool::Read),
+        ("read_many_files", Tool::Search),
         ("grep_search", Tool::Search),
         ("search_file_content", Tool::Search),
         ("list_directory", Tool::List),
@@ -201,7 +202,11 @@ impl Agent for GeminiCli {
     }
 
     fn import(&self, job: &mut Job<'_>, header: Header, input: &Input) -> Result<()> {
-        let mut file = File { lane: Lane::open(job, header, input)?, prompts_before: HashMap::new() };
+        let mut file = File {
+            lane: Lane::open(job, header, input)?,
+            prompts_before: HashMap::new(),
+            texts: HashMap::new(),
+        };
         job.read_jsonl(input, &mut file)?;
         file.lane.sink.finish(job)
     }
@@ -217,6 +222,8 @@ struct File {
     lane: Lane,
     /// For each message, how many prompts the history had before it.
     prompts_before: HashMap<u64, usize>,
+    /// The fingerprint of the first text that each message had.
+    texts: HashMap<u64, u64>,
 }
 
 impl RecordReader for File {
@@ -257,6 +264,17 @@ impl File {
         let fact = Fact { key: &id, kind: &kind, text, time: parse_time(&message.timestamp) };
         self.prompts_before.entry(fingerprint(&id)).or_insert(self.lane.recorder.prompt_count());
         let content = std::mem::take(&mut message.content.0);
+        let words: String = content.iter().filter(|part| !part.is_thought).map(|part| &*part.text).collect();
+        if !words.is_empty()
+            && *self.texts.entry(fingerprint(&id)).or_insert(fingerprint(&words)) != fingerprint(&words)
+        {
+            // The history has the first version, and the others are kept whole.
+            self.lane.record(
+                job,
+                Fact { key: &format!("{id}/text/{}", words.len()), ..fact },
+                Recorder::keep,
+            )?;
+        }
         if kind == "gemini" {
             return self.reply(job, fact, &message, content);
         }
@@ -344,7 +362,11 @@ impl File {
         }
         self.usage(job, fact, message)?;
         for (index, (text, call)) in calls.iter().enumerate() {
-            if matches!(&*call.status, "success" | "error" | "cancelled") {
+            if matches!(&*call.status, "validating" | "scheduled" | "awaiting_approval" | "executing") {
+                let (call_id, has_started) = (call_id(index, call), call.status == "executing");
+                let fact = Fact { key: &format!("{call_id}/started/{has_started}"), text, ..fact };
+                self.lane.record(job, fact, |recorder| recorder.note_progress(&call_id, has_started))?;
+            } else if matches!(&*call.status, "success" | "error" | "cancelled") {
                 let (call_id, time) = (call_id(index, call), parse_time(&call.timestamp).or(fact.time));
                 let fact = Fact { key: &format!("{call_id}/result"), text, time, ..fact };
                 self.lane.record(job, fact, |recorder| result(recorder, &call_id, call))?;

@@ -5,6 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use sessionlog::session::Parent;
 use sessionlog::{SessionId, Timestamp};
 
+use super::input::Input;
+
 /// Leaves room for the number that sets a changed file's session apart.
 const MAX_ID_CHARS: usize = 110;
 
@@ -23,6 +25,8 @@ pub(super) struct Header {
     pub(super) repository: String,
     /// Whether it is a sub-agent that is known only from its parent's progress records.
     pub(super) from_progress: bool,
+    /// The input without the files that it goes on from. A session that has only that gives way.
+    pub(super) alone: Option<Input>,
     /// The files that it names as its sub-agents or its continuation. They are never opened for that.
     pub(super) references: Vec<String>,
 }
@@ -43,6 +47,7 @@ impl Header {
             agent_version: String::new(),
             repository: String::new(),
             from_progress: false,
+            alone: None,
             references: Vec::new(),
         }
     }

@@ -1,5 +1,6 @@
 //! What `opencode export` writes: one document, whose messages and parts change in place.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -142,6 +143,10 @@ shapes! {
         "sessionId" => child_id: Text<'a>,
         "diff" => diff: Text<'a>,
         "files" => files: Vec<Members<'a>>,
+        ..other except [
+            "count", "description", "diagnostics", "dir", "exists", "filediff", "filepath", "loaded", "matches", "model",
+            "name", "output", "preview", "todos", "truncated",
+        ]
     }
 }
 
@@ -207,7 +212,7 @@ impl RecordReader for File {
         let fact = Fact { key: "info", kind: "info", text, time: None };
         self.record(job, fact, Recorder::keep)?;
         for (index, message) in document.messages.iter().enumerate() {
-            self.message(job, message, index, index + 1 == document.messages.len())?;
+            self.message(job, message, index)?;
         }
         self.is_copy = false;
         let key = format!("title/{}", info.title.len());
@@ -229,20 +234,21 @@ impl File {
         })
     }
 
-    fn message(
-        &mut self,
-        job: &mut Job<'_>,
-        message: &Message<'_>,
-        index: usize,
-        is_last: bool,
-    ) -> Result<()> {
+    fn message(&mut self, job: &mut Job<'_>, message: &Message<'_>, index: usize) -> Result<()> {
         let info: Info = loose::read(message.info);
         let id = if info.id.is_empty() { format!("message-{index}") } else { info.id.to_string() };
         let time = time_of_millis(info.time.created);
         self.is_copy = time.is_some() && time < self.lane.sink.header().started;
         let fact = Fact { key: &id, kind: "message", text: message.info.map_or("", |raw| raw.get()), time };
-        let parts: Vec<(&str, Part)> =
+        let mut parts: Vec<(&str, Part)> =
             message.parts.iter().flatten().map(|it| (it.get(), loose::parse(it.get()))).collect();
+        // Some servers give all calls of a reply one id. The later ones go by their part's.
+        let mut call_ids = HashSet::new();
+        for (_, part) in &mut parts {
+            if !call_ids.insert(part.call_id.clone()) {
+                part.call_id = Text::default();
+            }
+        }
         let is_user = info.role == "user";
         self.record(job, fact, |recorder| {
             recorder.keep_fields("info.", &info.other);
@@ -252,8 +258,8 @@ impl File {
                 prompt(recorder, &id, &parts);
             }
         })?;
-        // The last message may still be on its way, and a later export then has more of it.
-        let is_live = is_last && info.time.completed.value == 0;
+        // A message may still be on its way, and a later export then has more of it.
+        let is_live = info.time.completed.value == 0;
         let mut step_count = 0;
         for (index, (text, part)) in parts.iter().enumerate() {
             let key = if part.id.is_empty() { format!("{id}/{index}") } else { part.id.to_string() };
@@ -375,6 +381,7 @@ fn call(recorder: &mut Recorder, message_id: &str, info: &Info<'_>, part: &Part<
 fn result(recorder: &mut Recorder, part: &Part<'_>, key: &str) {
     let (state, call_id) = (&part.state, call_id(part, key));
     recorder.keep_fields("part.state.", &state.other);
+    recorder.keep_fields("part.state.metadata.", &state.metadata.other);
     let (error, exit_code) = (state.error.trim_start_matches("Error: "), state.metadata.exit_code);
     let (outcome, ruling) = if state.status == "completed" {
         (if exit_code.is_none_or(|code| code == 0) { Outcome::Succeeded } else { Outcome::Failed }, None)

@@ -104,6 +104,7 @@ shapes! {
         "cacheRead" => cache_read: Count,
         "cacheWrite" => cache_write: Count,
         "cost" => cost: Costs<'a>,
+        ..other except ["totalTokens"]
     }
 
     struct Costs<'a> {
@@ -321,8 +322,14 @@ impl Tree {
                 _ => recorder.keep_unknown(),
             }
         }
+        let call_ids: Vec<_> = blocks.iter().filter_map(|block| block.call_id.clone()).collect();
         recorder.reply(AssistantReply::new(key, blocks).model(&*message.model));
-        let Usage { input, output, cache_read, cache_write, cost } = message.usage;
+        // pi runs no call of a reply that did not come whole.
+        if matches!(&*message.stop_reason, "aborted" | "error") {
+            call_ids.iter().for_each(|call_id| recorder.note_progress(call_id.as_str(), false));
+        }
+        let Usage { input, output, cache_read, cache_write, cost, other } = message.usage;
+        recorder.keep_fields("message.usage.", &other);
         let [uncached_input, output, cache_read, cache_write] =
             recorder.counts([input, output, cache_read, cache_write]);
         let tokens = Tokens { uncached_input, output, cache_read, cache_write };

@@ -16,7 +16,10 @@ use crate::{Observer, Result, Scope};
 pub(super) enum Obstacle {
     /// A new reading would lose them.
     AddedEvents,
+    /// A new reading would bring the text back.
+    Erasure,
     SourceGone,
+    SourceChanged,
 }
 
 impl Obstacle {
@@ -29,7 +32,9 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::AddedEvents => "events were added to it after its import",
+            Self::Erasure => "text was erased from it, which its file still holds",
             Self::SourceGone => "the file that it was imported from is gone, or has shrunk",
+            Self::SourceChanged => "its file has changed, and is now another session",
         })
     }
 }
@@ -48,6 +53,7 @@ pub(super) fn obstacle(session: &Reader) -> Result<Option<Obstacle>> {
     let (mut has_progress, mut has_content) = (false, false);
     while let Some(event) = events.next() {
         match event?.payload {
+            Payload::TextErased(_) => return Ok(Some(Obstacle::Erasure)),
             Payload::ImportProgressed(_) => has_progress = true,
             // An importer writes these in batches of their own too.
             Payload::TurnDone(_) => {}

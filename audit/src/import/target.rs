@@ -9,6 +9,7 @@ use super::agent::Growth;
 use super::header::Header;
 use super::input::Input;
 use super::job::Job;
+use super::refresh::Obstacle;
 use super::{Format, refresh};
 use crate::{Result, sessions};
 
@@ -66,6 +67,9 @@ impl Target {
             match look_up(job, &target.id, header, input)? {
                 Slot::Free => break,
                 Slot::Holds(held) => {
+                    if let Some(old) = &target.replaces {
+                        refresh::supersede(job.store, old, &held.id)?;
+                    }
                     return Ok(Self { earlier: target.earlier, first_id: target.first_id, ..held });
                 }
                 Slot::Replaceable => _ = target.replaces.get_or_insert(target.id),
@@ -114,7 +118,19 @@ fn look_up(job: &mut Job<'_>, id: &SessionId, header: &Header, input: &Input) ->
     } else {
         None
     };
-    let Some(offset) = offset else { return Ok(Slot::OtherImport) };
+    let Some(offset) = offset else {
+        if let Some(alone) = header.alone.as_ref().filter(|_| progress.offset > 0)
+            && alone.starts_with(progress.offset, progress.prefix_sha256)?
+            && refresh::obstacle(&reader)?.is_none()
+        {
+            return Ok(Slot::Replaceable);
+        }
+        if job.shared.refreshes && progress.source == job.source && refresh::outdated_source(&state).is_some()
+        {
+            job.warnings.other.push(Obstacle::SourceChanged.warning(id));
+        }
+        return Ok(Slot::OtherImport);
+    };
     // An older copy of the file must not replace the reading of all of it.
     if offset == progress.offset && is_to_be_refreshed(job, &reader, &state)? {
         return Ok(Slot::Replaceable);

@@ -65,6 +65,53 @@ pub(crate) fn is_from_progress(provenance: &Provenance) -> bool {
     provenance.description.as_ref().is_some_and(|it| it.from_progress)
 }
 
+/// The sub-agents and forks of a session, theirs in turn, and the older imports that any of them supersedes.
+///
+/// # Errors
+///
+/// If the store cannot be listed.
+pub fn descendants(store: &Store, id: &SessionId) -> Result<Vec<SessionId>> {
+    Ok(reachable(id, &ties(store)?).split_off(1))
+}
+
+/// The session and all that may hold copies of its text: its descendants, its ancestors, and theirs.
+///
+/// # Errors
+///
+/// If the store cannot be listed.
+pub fn family(store: &Store, id: &SessionId) -> Result<Vec<SessionId>> {
+    let both_ways: Vec<_> =
+        ties(store)?.into_iter().flat_map(|(a, b)| [(a.clone(), b.clone()), (b, a)]).collect();
+    let mut ids = reachable(id, &both_ways);
+    // A deleted parent still ties its children together.
+    ids.retain(|id| !store.reader(id).is_err_and(|error| is_not_found(&error)));
+    Ok(ids)
+}
+
+/// Each session after the one that it depends on.
+fn ties(store: &Store) -> Result<Vec<(SessionId, SessionId)>> {
+    let mut ties = Vec::new();
+    for (id, summary) in summaries(store)? {
+        let above = parent_id(&summary).into_iter().chain(&summary.provenance.superseded_by);
+        ties.extend(above.map(|above| (above.clone(), id.clone())));
+    }
+    Ok(ties)
+}
+
+/// `start`, and then all that the ties lead to from it.
+fn reachable(start: &SessionId, ties: &[(SessionId, SessionId)]) -> Vec<SessionId> {
+    let mut next = std::collections::HashMap::<_, Vec<_>>::new();
+    for (from, to) in ties {
+        next.entry(from).or_default().push(to);
+    }
+    let (mut found, mut seen, mut done) = (vec![start], std::collections::HashSet::from([start]), 0);
+    while let Some(id) = found.get(done) {
+        found.extend(next.remove(id).into_iter().flatten().filter(|id| seen.insert(id)));
+        done += 1;
+    }
+    found.into_iter().cloned().collect()
+}
+
 /// The size of the files in a session's folder, some of which a fork may share.
 pub fn disk_bytes(session: &Reader) -> u64 {
     let entries =

@@ -223,6 +223,10 @@ pub(super) fn session(event: &Event) -> Option<Row> {
         Payload::SessionForked(it) => {
             row("Forked").note(format!("from {} at #{}", it.source_id, it.source_seq))
         }
+        Payload::TextErased(it) => Row::new(Group::Permission, "Text erased").by(event).text(join(
+            it.events.iter().map(|place| format!("#{}", place.sequence)).chain(it.files.clone()),
+            ", ",
+        )),
         Payload::Lost(_) => row("Lost to damage").failed(true),
         Payload::SessionTitleUpdated(it) => row("Title").note(&it.title),
         Payload::SessionModelRouteUpdated(it) => row("Model").note(&it.model),

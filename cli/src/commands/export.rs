@@ -34,6 +34,9 @@ pub(super) struct Export {
     /// Also mask what this regular expression matches; may be repeated, and implies --redact
     #[arg(long, value_name = "REGEX")]
     redact_pattern: Vec<String>,
+    /// Also mask the names in home paths, and mail addresses; implies --redact
+    #[arg(long)]
+    redact_personal: bool,
     #[command(flatten)]
     prices: PricesFile,
     #[command(flatten)]
@@ -62,8 +65,9 @@ impl Export {
             Format::Markdown => export::Format::Markdown,
             Format::Atif => export::Format::Atif,
         };
-        let is_redacted = self.redact || !self.redact_pattern.is_empty();
+        let is_redacted = self.redact || self.redact_personal || !self.redact_pattern.is_empty();
         let redactor = is_redacted.then(|| Redactor::with_patterns(&self.redact_pattern)).transpose()?;
+        let redactor = redactor.map(|it| if self.redact_personal { it.personal() } else { it });
         let options =
             export::Options::new().redact(redactor).prices(self.prices.read()?).risks(self.risks.read()?);
         let store = app.whole_store()?;

@@ -6,6 +6,7 @@ mod check;
 mod context;
 mod diff;
 mod drive;
+mod erase;
 mod export;
 mod files;
 mod filters;
@@ -20,6 +21,7 @@ mod purge;
 mod repair;
 mod rm;
 mod search;
+mod secrets;
 mod state;
 mod stats;
 mod tables;
@@ -86,6 +88,8 @@ enum Command {
     Fork(fork::Fork),
     Verify(verify::Verify),
     Repair(repair::Repair),
+    Secrets(secrets::Secrets),
+    Erase(erase::Erase),
     Rm(rm::Rm),
     Purge(purge::Purge),
     #[cfg(feature = "remote")]
@@ -108,6 +112,7 @@ impl Command {
             | Self::Append(_)
             | Self::Fork(_)
             | Self::Repair(_)
+            | Self::Erase(_)
             | Self::Rm(_)
             | Self::Purge(_)
             | Self::Hook(_)
@@ -168,6 +173,8 @@ impl Cli {
             Command::Fork(command) => command.run(app),
             Command::Verify(command) => command.run(app),
             Command::Repair(command) => command.run(app),
+            Command::Secrets(command) => command.run(app),
+            Command::Erase(command) => command.run(app),
             Command::Rm(command) => command.run(app),
             Command::Purge(command) => command.run(app),
             #[cfg(feature = "remote")]

@@ -59,3 +59,11 @@ fn calls_that_only_forks_hold_are_audited_once() {
         assert_eq!(scratch.json(&["audit"])["totals"], before, "{command:?}");
     }
 }
+
+#[test]
+fn a_session_whose_file_has_changed_is_named() {
+    let scratch = outdated();
+    scratch.write("shop", format!("\n{CLAUDE_CODE}"));
+    let stderr = scratch.run(&["import", "--refresh"]).stderr;
+    assert!(stderr.contains("shop was not refreshed: its file has changed"), "{stderr}");
+}

@@ -7,6 +7,7 @@ mod calls;
 #[cfg(unix)]
 mod coding_agent;
 mod drive;
+mod erase;
 mod errors;
 mod export;
 mod hooks;
@@ -16,6 +17,7 @@ mod import_folders;
 mod import_meaning;
 mod import_newer;
 mod import_refresh;
+mod import_unrun;
 mod maintenance;
 mod policies;
 mod posting;

@@ -6,7 +6,7 @@ use crate::artifacts::{ArtifactKind, Artifacts};
 use crate::fs::{Dir, SyncPoint, Syncs};
 use crate::{Error, RefusalCode, Result, Seq, Sha256, log};
 
-pub(super) const FOLDER: &str = "blobs";
+pub(crate) const FOLDER: &str = "blobs";
 
 /// The most that one blob may hold: 1 GiB.
 pub const MAX_BLOB_BYTES: u64 = 1 << 30;
@@ -98,12 +98,11 @@ pub(crate) fn stored_len(dir: &Dir, hash: Sha256) -> Result<Option<u64>> {
     Ok(dir.child(FOLDER).len(&hash.to_string())?)
 }
 
-pub(super) fn marker_name(hash: Sha256) -> String {
+pub(crate) fn marker_name(hash: Sha256) -> String {
     format!("{hash}.absent")
 }
 
 /// Says that a blob was purged elsewhere. Until the event that says so is pulled too, it would look like damage.
-#[cfg(feature = "remote")]
 pub(crate) fn mark_absent(dir: &Dir, hash: Sha256) -> Result<()> {
     let syncs = Syncs::BytesAndName(SyncPoint::Artifact, SyncPoint::ArtifactName);
     Ok(dir.subfolder(FOLDER)?.replace(&marker_name(hash), &[], syncs)?)

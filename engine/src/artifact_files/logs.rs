@@ -12,7 +12,7 @@ use crate::artifacts::{Artifact, ArtifactKind, Artifacts};
 use crate::fs::{Access, Dir, File, SyncPoint, Syncs};
 use crate::{Error, RefusalCode, Result, Seq, Timestamp, log};
 
-pub(super) const FOLDER: &str = "logs";
+pub(crate) const FOLDER: &str = "logs";
 const HEADER_BYTES: u64 = 20;
 
 /// A stretch of a background log.
@@ -74,8 +74,28 @@ impl Extent {
     }
 }
 
+/// Where the bytes that count are in a log's file.
+pub(crate) fn counted(file: &[u8]) -> std::ops::Range<usize> {
+    let size = HEADER_BYTES as usize;
+    let headers = [file.get(..size), file.get(file.len().saturating_sub(size)..)];
+    let bytes = headers.into_iter().flatten().find_map(Extent::decode).map_or(0, |extent| extent.bytes);
+    size.min(file.len())..HEADER_BYTES.saturating_add(bytes).min(file.len() as u64) as usize
+}
+
+/// Puts other bytes in the place of a log's file. Its checksum goes first, and the next chunk brings a new one.
+pub(crate) fn rewrite(dir: &Dir, sequence: Seq, file: &[u8]) -> Result<()> {
+    let folder = dir.child(FOLDER);
+    folder.remove(&log_sums::file_name(sequence))?;
+    folder.sync(SyncPoint::Purge)?;
+    Ok(folder.replace(
+        &file_name(sequence),
+        file,
+        Syncs::BytesAndName(SyncPoint::Artifact, SyncPoint::ArtifactName),
+    )?)
+}
+
 /// A log is named after the event that created it.
-pub(super) fn file_name(sequence: Seq) -> String {
+pub(crate) fn file_name(sequence: Seq) -> String {
     format!("{:020}.log", sequence.0)
 }
 

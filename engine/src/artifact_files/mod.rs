@@ -1,8 +1,8 @@
 //! The files that `artifact_saved` events name. A ref is only ever a key in those events, never a path.
 
-mod blobs;
+pub(crate) mod blobs;
 mod log_sums;
-mod logs;
+pub(crate) mod logs;
 
 use std::collections::BTreeSet;
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use sessionlog_format::Record;
 use sha2::{Digest as _, Sha256};
 
 /// The SHA-256 chain over a session's events up to some sequence, written as 64 hex digits.
@@ -18,10 +19,17 @@ impl Digest {
     pub(crate) const EMPTY: Self = Self([0; 32]);
 
     /// Extends the chain by one stored record.
-    pub(crate) fn push(&mut self, sequence: u64, record: &[u8]) {
-        let hash = Sha256::new().chain_update(sequence.to_le_bytes()).chain_update(record).finalize();
+    pub(crate) fn push(&mut self, sequence: u64, record: &Record<'_>) {
+        let hash = record_hash(sequence, record);
         self.0 = Sha256::new().chain_update(self.0).chain_update(hash).finalize().into();
     }
+}
+
+/// The hash of a record as it was written, whatever was erased from it since.
+pub(crate) fn record_hash(sequence: u64, record: &Record<'_>) -> [u8; 32] {
+    let computed =
+        || Sha256::new().chain_update(sequence.to_le_bytes()).chain_update(record.bytes).finalize().into();
+    record.original_hash.copied().unwrap_or_else(computed)
 }
 
 impl fmt::Display for Digest {

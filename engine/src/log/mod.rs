@@ -11,6 +11,7 @@ mod fork;
 mod lock;
 mod recovery;
 mod repair;
+mod rewrite;
 mod segment;
 pub(crate) mod snapshot;
 mod staging;
@@ -20,6 +21,7 @@ mod writer;
 
 use std::sync::Arc;
 
+pub(crate) use self::digest::record_hash;
 pub(crate) use cursor::{Bookmark, Cursor};
 pub use digest::{Digest, ParseDigestError};
 pub use error::Damage;

@@ -14,7 +14,7 @@ use super::files::{HEAD, MAX_HEAD_BYTES, keep_aside, list_segments, read_head, s
 use super::{Config, Cursor, Damage, Error, Lock, Result, snapshot};
 use crate::fs::{Dir, SyncPoint, Syncs};
 
-const MAX_SEGMENT_BYTES: u64 = 2 << 30;
+pub(super) const MAX_SEGMENT_BYTES: u64 = 2 << 30;
 
 /// More lost sequences than this means a file that does not belong here, rather than a loss.
 const MAX_LOST: u64 = 1 << 22;
@@ -54,7 +54,7 @@ pub(crate) fn repair(dir: &Dir, mode: Mode<'_>, is_readable: IsReadable) -> Resu
     if let Mode::Apply { lock, .. } = mode {
         // A rehearsal meets whatever would make us give up half-way, such as a newer release's segment.
         Repair::new(dir, Mode::DryRun, is_readable)?.run()?;
-        snapshot::remove_all(lock)?;
+        snapshot::remove_all(lock.dir())?;
     }
     Ok(Outcome { damage: Some(damage), ..Repair::new(dir, mode, is_readable)?.run()? })
 }

@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 
 use sessionlog_format::{Position, Snapshot, checksum};
 
-use super::{Error, Lock, Result, Writer};
+use super::{Error, Result, Writer};
 use crate::error::or_warn;
 use crate::fs::{Dir, Syncs};
 
@@ -98,6 +98,7 @@ pub(crate) fn read(dir: &Dir, file_name: &str) -> Result<Option<Vec<u8>>> {
     Ok(dir.read(file_name, MAX_BYTES)?)
 }
 
-pub(super) fn remove_all(lock: &Lock) -> Result<()> {
-    list(lock.dir())?.iter().try_for_each(|name| Ok(lock.dir().remove(name)?))
+/// The caller holds the folder's lock.
+pub(crate) fn remove_all(dir: &Dir) -> Result<()> {
+    list(dir)?.iter().try_for_each(|name| Ok(dir.remove(name)?))
 }

@@ -139,8 +139,13 @@ impl Writer {
 
     /// Starts a new segment if the active one is full, and says whether it did. All is then synced.
     pub fn rotate_if_full(&mut self) -> Result<bool> {
+        if self.written_through.offset < self.config.segment_bytes { Ok(false) } else { self.rotate() }
+    }
+
+    /// Seals the segment and starts the next, unless it is empty.
+    pub(super) fn rotate(&mut self) -> Result<bool> {
         let end = self.written_through;
-        if end.offset < self.config.segment_bytes || end.next_sequence == end.segment || self.staged {
+        if end.next_sequence == end.segment || self.staged {
             return Ok(false);
         }
         self.guarded(|writer| {

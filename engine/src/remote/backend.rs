@@ -37,6 +37,9 @@ pub(super) trait Upload {
 
 /// Keys are relative to the remote's prefix. No object is ever changed or deleted.
 pub(super) trait Backend: Send + Sync {
+    /// Overwrites an object, or with `None` deletes it. Only an erasure does either.
+    fn replace(&self, key: &str, bytes: Option<Bytes>) -> Result<()>;
+
     /// Creates an object, or says that it was not created because of another with that key.
     fn create(&self, key: &str, bytes: Bytes) -> Result<bool>;
     /// Starts to upload a large object. It replaces one with that key, so the key must determine the bytes.
@@ -177,6 +180,15 @@ fn names(listed: object_store::ListResult) -> Vec<String> {
 }
 
 impl Backend for ObjectBackend {
+    fn replace(&self, key: &str, bytes: Option<Bytes>) -> Result<()> {
+        self.request(key, |store, path| async move {
+            match bytes {
+                Some(bytes) => store.put_opts(&path, bytes.into(), PutMode::Overwrite.into()).await.map(drop),
+                None => if_found(object_store::ObjectStoreExt::delete(&store, &path).await).map(drop),
+            }
+        })
+    }
+
     fn create(&self, key: &str, bytes: Bytes) -> Result<bool> {
         self.make_folder()?;
         let time = self.time_to_send(&bytes);

@@ -9,8 +9,9 @@ use std::ops::Range;
 use super::objects::Objects;
 use crate::artifact_files::{self, BackgroundLog};
 use crate::artifacts::{Artifact, ArtifactKind, Artifacts};
+use crate::erase::journal::Journal;
 use crate::fs::{Access, Dir};
-use crate::{Error, Result, Seq, Store, Timestamp, fold, log};
+use crate::{ApplyMode, Error, Result, Seq, Store, Timestamp, fold, log};
 
 /// How much of each log the remote has, by the event that created it.
 pub(super) type Lengths = BTreeMap<Seq, u64>;
@@ -76,7 +77,7 @@ pub(super) fn push(
         while sum.bytes < log.len() {
             let piece = log.piece(sum.bytes, log.len())?;
             sum = sum.and(&piece);
-            let object = [&sum.crc.to_le_bytes()[..], &log.updated_at().0.to_le_bytes(), &piece].concat();
+            let object = encode(sum.crc, &log, &piece);
             // One that is there already differs at most in its time, or a pull will report it.
             objects
                 .bucket
@@ -85,6 +86,50 @@ pub(super) fn push(
         }
     }
     Ok(())
+}
+
+fn encode(crc: u32, log: &BackgroundLog<'_>, bytes: &[u8]) -> Vec<u8> {
+    [&crc.to_le_bytes()[..], &log.updated_at().0.to_le_bytes(), bytes].concat()
+}
+
+/// Overwrites the stretches whose bytes or checksum an erasure has changed here, and gives their number.
+pub(super) fn replace_erased(
+    objects: &Objects<'_>,
+    dir: &Dir,
+    journal: &Journal,
+    mode: ApplyMode,
+) -> Result<u64> {
+    if journal.logs.is_empty() {
+        return Ok(0);
+    }
+    let (logs, mut count) = (logs_of(dir)?, 0);
+    for (sequence, stretches) in
+        objects.stretches()?.into_iter().filter(|it| journal.logs.contains_key(&it.0))
+    {
+        let artifact = logs.iter().find(|artifact| artifact.sequence == sequence);
+        let log = artifact.map(|artifact| BackgroundLog::open(dir, artifact, Access::Read)).transpose()?;
+        for stretch in stretches {
+            let key = objects.stretch_key(sequence, &stretch);
+            let new = match &log {
+                // It was purged since.
+                None => None,
+                Some(log) if stretch.end > log.len() => continue,
+                Some(log) => Some(encode(
+                    log.sum_through(stretch.end)?.crc,
+                    log,
+                    &log.piece(stretch.start, stretch.end)?,
+                )),
+            };
+            let old = objects.bucket.get_range(&key, 0..4)?;
+            if old.as_deref() != new.as_ref().map(|new| &new[..4]) {
+                count += 1;
+                if mode == ApplyMode::Apply {
+                    objects.bucket.replace(&key, new.map(Into::into))?;
+                }
+            }
+        }
+    }
+    Ok(count)
 }
 
 /// Adds to the local logs what the remote has beyond them.
@@ -111,9 +156,11 @@ pub(super) fn pull(objects: &Objects<'_>, store: &Store) -> Result<()> {
             artifact_files::create_background_log(&dir, artifact.sequence, artifact.created_at)?;
         }
         let mut log = BackgroundLog::open(&dir, artifact, Access::Write)?;
+        // Stretches from before an erasure and from after it do not follow each other.
+        let is_erased = Journal::read(&dir)?.logs.contains_key(&artifact.sequence);
         for stretch in stretches {
             if stretch.contains(&log.len()) {
-                append(objects, &mut log, artifact.sequence, stretch)?;
+                append(objects, &mut log, artifact.sequence, stretch, is_erased)?;
             }
         }
     }
@@ -125,6 +172,7 @@ fn append(
     log: &mut BackgroundLog<'_>,
     sequence: Seq,
     stretch: &Range<u64>,
+    is_erased: bool,
 ) -> Result<()> {
     let key = objects.stretch_key(sequence, stretch);
     let (object, sum) = (objects.bucket.get(&key)?.unwrap_or_default(), log.sum_through(log.len())?);
@@ -132,7 +180,9 @@ fn append(
         let (crc, rest) = object.split_first_chunk()?;
         let (time, bytes) = rest.split_first_chunk()?;
         let new = bytes.get(usize::try_from(log.len() - stretch.start).ok()?..)?;
-        (sum.and(new).crc == u32::from_le_bytes(*crc)).then_some((new, Timestamp(i64::from_le_bytes(*time))))
+        let is_whole = bytes.len() as u64 == stretch.end - stretch.start;
+        (is_erased && is_whole || sum.and(new).crc == u32::from_le_bytes(*crc))
+            .then_some((new, Timestamp(i64::from_le_bytes(*time))))
     };
     let Some((new, time)) = new_part() else {
         let cause = "the object is damaged, or does not continue this store's background log";

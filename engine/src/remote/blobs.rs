@@ -59,7 +59,7 @@ impl Download<'_> {
 }
 
 impl<'a> Objects<'a> {
-    fn blob_key(&self, hash: Sha256) -> String {
+    pub fn blob_key(&self, hash: Sha256) -> String {
         format!("{}/blobs/{hash}", self.folder)
     }
 

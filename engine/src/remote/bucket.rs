@@ -132,6 +132,11 @@ impl Bucket {
         Ok(found)
     }
 
+    /// Overwrites an object, or with `None` deletes it.
+    pub fn replace(&self, key: &str, bytes: Option<Bytes>) -> Result<()> {
+        self.retry(key, || self.counted().replace(key, bytes.clone()))
+    }
+
     fn counted(&self) -> &dyn Backend {
         lock(&self.traffic).requests += 1;
         &*self.backend

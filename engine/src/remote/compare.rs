@@ -4,7 +4,7 @@ use sessionlog_format::Position;
 
 use super::objects::{Objects, records};
 use crate::fs::Dir;
-use crate::log::Cursor;
+use crate::log::{Cursor, record_hash};
 use crate::{Digest, Result, Seq};
 
 /// A place in a local log, and the digest up to it.
@@ -32,7 +32,7 @@ impl Walk {
     pub fn advance_to(&mut self, sequence: u64) -> Result<bool> {
         while self.cursor.next_sequence() < sequence {
             let Some((sequence, record)) = self.cursor.next_record()? else { return Ok(false) };
-            self.digest.push(sequence, record.bytes);
+            self.digest.push(sequence, &record);
         }
         Ok(true)
     }
@@ -74,7 +74,10 @@ pub(super) fn ensure_no_parting(
 
     let mut cursor = Cursor::open(dir, bundle.first_sequence)?;
     for (sequence, theirs) in records(&bundle).take_while(|(sequence, _)| *sequence < end.next_sequence) {
-        if cursor.next_record()?.is_none_or(|(_, ours)| ours.bytes != theirs.bytes) {
+        if cursor
+            .next_record()?
+            .is_none_or(|(_, ours)| record_hash(sequence, &ours) != record_hash(sequence, &theirs))
+        {
             return Err(objects.diverged(dir, Seq(sequence)));
         }
     }

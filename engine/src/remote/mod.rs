@@ -26,6 +26,7 @@ mod background;
 mod blobs;
 mod bucket;
 mod compare;
+mod erased;
 mod objects;
 mod options;
 mod pull;
@@ -212,11 +213,14 @@ impl Remote {
 
     fn pull_log(&self, store: &Store, log: &LogName) -> Result<Transfer> {
         let objects = Objects::new(&self.shared.bucket, log);
-        let transfer = pull::pull(&objects, store)?;
-        let LogName::Session(_) = log else { return Ok(transfer) };
-        let restored = refill::local(&objects, store, self.effort)?;
-        background::pull(&objects, store)?;
-        Ok(Transfer { restored, ..transfer })
+        let mut transfer = pull::pull(&objects, store)?;
+        if let LogName::Session(_) = log {
+            transfer.restored = refill::local(&objects, store, self.effort)?;
+            background::pull(&objects, store)?;
+        }
+        // Also when nothing was new, since the last pull may have been interrupted here.
+        store.finish_erasures(log)?;
+        Ok(transfer)
     }
 }
 

@@ -36,7 +36,7 @@ impl<'a> Objects<'a> {
     }
 
     /// Names count down, so that the newest is listed first.
-    fn key(&self, first_sequence: u64) -> String {
+    pub fn key(&self, first_sequence: u64) -> String {
         format!("{}/events/{:020}", self.folder, u64::MAX - first_sequence)
     }
 
@@ -97,7 +97,7 @@ impl<'a> Objects<'a> {
             ));
         }
         let mut digest = Digest(bundle.digest_before);
-        records(&bundle).for_each(|(sequence, record)| digest.push(sequence, record.bytes));
+        records(&bundle).for_each(|(sequence, record)| digest.push(sequence, &record));
         if digest.0 != bundle.digest_after {
             return Err(self.damaged(first_sequence, "its events do not match its digests"));
         }

@@ -167,7 +167,7 @@ pub(super) fn bundle_before(walk: &mut Walk, end: u64) -> Result<Option<Bundle>>
     let (mut bundle, mut batch) = (Bundle::new(walk.cursor.next_sequence(), walk.digest.0), Vec::new());
     while bundle.batch_bytes() < BUNDLE_BYTES && (walk.cursor.next_sequence() < end || !batch.is_empty()) {
         let Some((sequence, record)) = walk.cursor.next_record()? else { break };
-        walk.digest.push(sequence, record.bytes);
+        walk.digest.push(sequence, &record);
         batch.extend_from_slice(record.bytes);
         if sequence + 1 == walk.cursor.position().next_sequence {
             bundle.push(&batch).map_err(log::Error::Unframeable)?;

@@ -49,6 +49,10 @@ impl Faulty {
 }
 
 impl Backend for Faulty {
+    fn replace(&self, key: &str, bytes: Option<Bytes>) -> backend::Result<()> {
+        self.inner.replace(key, bytes)
+    }
+
     fn create(&self, key: &str, bytes: Bytes) -> backend::Result<bool> {
         match self.next(key) {
             Some(Fault::Conflict) => Ok(false),

@@ -68,6 +68,11 @@ impl Layout {
         Ok(staging)
     }
 
+    /// Removes what dead processes left in the staging folder.
+    pub fn sweep(&self, config: &Config) -> Result<()> {
+        Ok(Staging { dir: self.root.child("tmp"), config }.sweep(&self.sessions)?)
+    }
+
     fn prepare(&self, staging: &Staging<'_>) -> Result<()> {
         self.root.create_with_parents()?;
         for dir in [&self.sessions, &self.routes, &staging.dir] {

@@ -224,7 +224,8 @@ impl Store {
         }
         let id = SessionId::new(id.as_ref())?;
         let lock = match self.lock(&id) {
-            Err(Error::NotFound { .. }) => return Ok(false),
+            // An earlier try may have died after its rename.
+            Err(Error::NotFound { .. }) => return self.sweep().map(|()| false),
             other => other?,
         };
         self.staging()?.delete(lock)?;
@@ -274,6 +275,12 @@ impl Store {
 
     pub(crate) fn root(&self) -> &Dir {
         &self.0.layout.root
+    }
+
+    /// Removes what interrupted deletions and forks left behind.
+    pub(crate) fn sweep(&self) -> Result<()> {
+        self.ensure_writable()?;
+        self.0.layout.sweep(self.config())
     }
 
     pub(crate) fn random(&self) -> u64 {

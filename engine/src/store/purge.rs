@@ -67,7 +67,7 @@ impl Store {
     /// comes between, the next purge unlinks them.
     pub fn purge(&self, before: Timestamp, mode: ApplyMode) -> Result<PurgeReport> {
         if mode == ApplyMode::Apply {
-            self.ensure_writable()?;
+            self.sweep()?;
         }
         let mut report = PurgeReport::default();
         for id in self.session_ids()? {

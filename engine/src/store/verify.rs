@@ -81,6 +81,12 @@ pub enum Warning {
         /// How many.
         count: u64,
     },
+    /// Text was erased from events. They keep their old hashes, so a digest no longer vouches for what they say.
+    #[non_exhaustive]
+    ErasedEvents {
+        /// Which.
+        sequences: Vec<Seq>,
+    },
 }
 
 impl fmt::Display for Warning {
@@ -98,6 +104,10 @@ impl fmt::Display for Warning {
                 write!(f, "the snapshot {} is bad, and can be deleted", path.display())
             }
             Self::UnknownEvents { count } => write!(f, "events written by a newer release: {count}"),
+            Self::ErasedEvents { sequences } => {
+                let list = sequences.iter().map(Seq::to_string).collect::<Vec<_>>().join(", ");
+                write!(f, "text was erased from these events, so no anchor vouches for what they say: {list}")
+            }
             Self::LostEvents { count } => write!(f, "events lost before a repair: {count}"),
         }
     }
@@ -201,10 +211,11 @@ impl<'a> Check<'a> {
     fn read_log(&mut self) -> Result<()> {
         let mut cursor = Cursor::open(self.dir, 0)?;
         self.report.synced_through = cursor.head().next_sequence.checked_sub(1).map(Seq);
-        let (mut digest, mut lost) = (Digest::EMPTY, 0);
+        let (mut digest, mut lost, mut erased) = (Digest::EMPTY, 0, Vec::new());
         loop {
             let event = record::next_event(&mut cursor, u64::MAX, |sequence, record| {
-                digest.push(sequence, record.bytes);
+                digest.push(sequence, record);
+                erased.extend(record.original_hash.map(|_| Seq(sequence)));
                 true
             })?;
             if !cursor.header_is_whole() {
@@ -238,6 +249,7 @@ impl<'a> Check<'a> {
         }
         let unknown = self.state.unknown_events;
         warnings.extend((unknown > 0).then_some(Warning::UnknownEvents { count: unknown }));
+        warnings.extend((!erased.is_empty()).then_some(Warning::ErasedEvents { sequences: erased }));
         warnings.extend((lost > 0).then_some(Warning::LostEvents { count: lost }));
         Ok(())
     }

@@ -140,6 +140,12 @@ impl<'de> Deserialize<'de> for Content {
 }
 
 impl Field for Content {
+    fn edit_texts(&mut self, name: &'static str, edit: crate::schema::TextEditor<'_>) {
+        if let Self::Text(text) = self {
+            text.edit_texts(name, edit);
+        }
+    }
+
     fn validate(&mut self) -> Result<(), Refusal> {
         if let Self::Blob(blob) = self { blob.validate() } else { Ok(()) }
     }

@@ -24,7 +24,7 @@ choices! {
         Running = "running",
         Succeeded = "succeeded",
         Failed = "failed",
-        /// It was canceled before it started.
+        /// It has not started: it waits for an answer, or was refused or canceled first.
         NeverStarted = "never_started",
     }
 

@@ -7,6 +7,7 @@ pub mod compaction;
 pub mod context;
 mod custom;
 pub mod delegation;
+pub mod erasure;
 pub mod executions;
 pub mod family;
 pub mod files;

@@ -10,6 +10,7 @@ use crate::commands::{
 };
 use crate::context::ModelReply;
 use crate::event::Class;
+use crate::family::ChildStarted;
 use crate::inbox::Request;
 use crate::permissions::Need;
 use crate::replies::{AssistantReply, Block, BlockKind};
@@ -31,6 +32,7 @@ pub(super) const MOVES: &[Move] = &[
     user_resolves,
     turn_ends,
     user_attaches,
+    child_starts,
     anything,
     anything,
     anything,
@@ -146,6 +148,13 @@ fn user_resolves(recorder: &mut Recorder, seed: u64) -> Option<()> {
     };
     let draft =
         Draft::new(Payload::arbitrary(kind, dice)?).turn(pending.turn_id.clone()).actor(Actor::user());
+    append(recorder, vec![draft])
+}
+
+fn child_starts(recorder: &mut Recorder, seed: u64) -> Option<()> {
+    let dice = &mut Dice::new(seed, recorder.state());
+    let call = dice.state.open_calls.iter().find(|call| call.has_started())?;
+    let draft = Draft::new(ChildStarted::new(&call.turn_id, &call.call_id, dice.any::<crate::SessionId>()));
     append(recorder, vec![draft])
 }
 

@@ -31,9 +31,12 @@ fn main() -> Outcome {
     every_kind(&store)?;
     repaired(&store)?;
     route_and_store(&store)?;
-    for (name, text) in
-        expectations(&store)?.into_iter().chain([("layout.txt".into(), layout().join("\n") + "\n")])
-    {
+    let anchor = erased(&store)?;
+    rare_kinds(&store)?;
+    with_mail(&store)?;
+    let extras =
+        [("layout.txt".into(), layout().join("\n") + "\n"), ("anchor.txt".into(), format!("{anchor}\n"))];
+    for (name, text) in expectations(&store)?.into_iter().chain(extras) {
         fs::write(folder.join(name), text)?;
     }
     Ok(())
@@ -67,6 +70,29 @@ fn every_kind(store: &Store) -> Outcome {
     Ok(store.fork("Every-Kind", &ForkOptions::new().id("fork"))?.close()?)
 }
 
+/// Gives each kind that no session has yet one of its own: the shortest start of a generated session that has it.
+fn rare_kinds(store: &Store) -> Outcome {
+    let samples: Vec<_> =
+        (0..400).map(|index| Sample::from_seeds(index * 1000..index * 1000 + 150)).collect();
+    let mut seen = BTreeSet::new();
+    for id in store.session_ids()? {
+        seen.extend(store.reader(id)?.replay(Filter::new())?.flatten().map(|event| event.kind()));
+    }
+    for &kind in Kind::ALL.iter().filter(|kind| !seen.contains(kind)) {
+        let starts = samples
+            .iter()
+            .map(Sample::events)
+            .filter_map(|events| Some(&events[..=events.iter().position(|event| event.kind() == kind)?]));
+        let Some(start) = starts.min_by_key(|start| start.len()) else { continue };
+        let mut session = store.create(kind.name(), [SessionConfigured::new("/w")])?;
+        for event in &start[1..] {
+            _ = session.append(Draft::from(event.clone()).time(None));
+        }
+        session.close()?;
+    }
+    Ok(())
+}
+
 fn fields(json: &Value, path: String) -> Vec<String> {
     match json {
         Value::Array(items) => items.iter().flat_map(|item| fields(item, path.clone())).collect(),
@@ -92,6 +118,32 @@ fn repaired(store: &Store) -> Outcome {
     fs::write(segment, bytes)?;
     store.repair("repaired", ApplyMode::Apply)?;
     Ok(())
+}
+
+/// A session and its fork, erased from twice. Gives an anchor from before.
+fn erased(store: &Store) -> Result<Anchor> {
+    let mut session = store.create("erased", [SessionConfigured::new("/w")])?;
+    session.append(Draft::new(UserMessage::new("Use hunter22, or else opensesame")).turn("t1"))?;
+    session.save_blob("output", "It was hunter22.")?;
+    session.create_background_log("server")?;
+    session.append_background_log("server", "token=hunter22\n")?;
+    let anchor = session.reader().digest(None)?;
+    session.close()?;
+    store.fork("erased", &ForkOptions::new().id("erased-fork"))?.close()?;
+    for text in ["hunter22", "opensesame"] {
+        store.erase(&Erasure::new(erasure::Secrets::text(text)?), ApplyMode::Apply)?;
+    }
+    Ok(anchor)
+}
+
+/// A session with a command that its writer never took in.
+fn with_mail(store: &Store) -> Outcome {
+    let session = store.create("with-mail", [SessionConfigured::new("/w")])?;
+    store.post("with-mail", serde_json::from_str(r#"{"send": {"message": {"content": "Hello"}}}"#)?)?;
+    let [mail, hidden] = ["mail", "hidden"].map(|name| session.reader().path().join(name));
+    fs::rename(&mail, &hidden)?;
+    session.close()?;
+    Ok(fs::rename(hidden, mail)?)
 }
 
 fn route_and_store(store: &Store) -> Outcome {

@@ -11,6 +11,7 @@ use sessionlog_projections::{codec, ledger};
 use sessionlog_tests::golden::{expectations, layout};
 
 const GOLDEN: &str = "golden/format-1";
+const SECOND: &str = "golden/format-2";
 
 fn golden(name: &str) -> String {
     fs::read_to_string(Path::new(GOLDEN).join(name)).unwrap()
@@ -22,7 +23,11 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn copy(keep: impl Fn(&Path) -> bool) -> (tempfile::TempDir, Store) {
-    let (source, folder) = (Path::new(GOLDEN).join("store"), tempfile::tempdir().unwrap());
+    copy_of(GOLDEN, keep)
+}
+
+fn copy_of(golden: &str, keep: impl Fn(&Path) -> bool) -> (tempfile::TempDir, Store) {
+    let (source, folder) = (Path::new(golden).join("store"), tempfile::tempdir().unwrap());
     for file in files(&source).into_iter().filter(|file| keep(file)) {
         let target = folder.path().join(file.strip_prefix(&source).unwrap());
         fs::create_dir_all(target.parent().unwrap()).and_then(|()| fs::copy(file, target)).unwrap();
@@ -50,6 +55,19 @@ fn the_golden_store_reads_as_it_did_with_its_snapshots_and_without() {
             store.reader("fork").unwrap().read_background_log("server", 0, 99).unwrap().bytes,
             b"listening\n"
         );
+    }
+}
+
+#[test]
+fn the_second_store_reads_as_it_did_and_its_erased_sessions_fit_an_earlier_anchor() {
+    let expected = |name: &str| fs::read_to_string(Path::new(SECOND).join(name)).unwrap();
+    let (_folder, store) = copy_of(SECOND, |_| true);
+    for (name, text) in expectations(&store).unwrap().into_iter().filter(|file| !file.0.ends_with(".json")) {
+        assert_eq!(text, expected(&name), "{name}");
+    }
+    for id in ["erased", "erased-fork"] {
+        assert!(store.verify(id, &[expected("anchor.txt").trim().parse().unwrap()]).unwrap().is_ok());
+        assert_eq!(store.reader(id).unwrap().blob("output").unwrap(), b"It was ********.");
     }
 }
 
@@ -232,6 +250,6 @@ fn assert_known_fold(version: &str, hash: &str) {
 #[test]
 #[ignore = "needs python3"]
 fn a_reader_written_from_the_specification_alone_agrees() {
-    let status = Command::new("python3").args(["golden/check_reader.py", GOLDEN]).status().unwrap();
+    let status = Command::new("python3").args(["golden/check_reader.py", GOLDEN, SECOND]).status().unwrap();
     assert!(status.success());
 }

@@ -5,6 +5,7 @@ mod crashes;
 #[path = "../../../engine/examples/durable_agent/agent.rs"]
 #[allow(dead_code)]
 mod durable_agent;
+mod erasure;
 mod failures;
 mod golden;
 mod processes;

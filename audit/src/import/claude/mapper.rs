@@ -169,6 +169,7 @@ impl Mapper {
     fn result(&mut self, record: &Record<'_>, block: &mut ContentBlock<'_>, raw: &str) {
         self.recorder.keep_fields("content.", &block.other);
         let (call_id, extra) = (&*block.tool_use_id, &record.tool_use_result);
+        self.recorder.keep_fields("toolUseResult.", &extra.other);
         let inner = std::mem::take(&mut block.content.0);
         let (text, parts) =
             content::text_and_parts(&mut self.recorder, inner, Verbatim::new(raw, &["content"]));

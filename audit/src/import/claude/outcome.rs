@@ -16,7 +16,8 @@ const DENIED_BY_USER: &str = "The user doesn't want to proceed with this tool us
 const FEEDBACK: &str = "the user said:";
 /// It follows the text of a denial when the user stopped a call that had started.
 const CORRECTION: &str = "Correction to the text above";
-const DENIED_BY_HOST: [&str; 5] = [
+const DENIED_BY_HOST: [&str; 6] = [
+    "This command requires approval",
     "Permission to use ",
     "Permission for this ",
     "Claude requested permissions to",
@@ -67,7 +68,7 @@ pub(super) fn judge(
             Some(Ruling::new(Verdict::Allow, Actor::user(), source, "the user approved the plan")),
         ),
         "" => (Outcome::Succeeded, allow),
-        _ => denied(source.starts_with("user")),
+        _ => denied(source.starts_with("user") && !starts_with(&["PreToolUse:", "Hook PreToolUse:"])),
     }
 }
 

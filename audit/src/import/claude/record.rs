@@ -104,6 +104,16 @@ shapes! {
         "type" => kind: Text<'a>,
         "filePath" => file_path: Text<'a>,
         "structuredPatch" => hunks: Vec<Hunk<'a>>,
+        ..other except [
+            "agentType", "answers", "appliedLimit", "appliedOffset", "backgroundTaskId", "bytes", "code", "codeText",
+            "content", "durationMs", "durationSeconds", "edits", "file", "filenames", "interrupted", "isAgent", "isImage",
+            "matches", "mode", "newString", "newTodos", "noOutputExpected", "numFiles", "numLines", "numMatches",
+            "oldString", "oldTodos", "originalFile", "originalFileContents", "persistedOutputPath", "persistedOutputSize",
+            "plan", "prompt", "query", "questions", "replaceAll", "result", "results", "returnCodeInterpretation",
+            "status", "statusChange", "stderr", "stdout", "success", "taskId", "toolStats", "totalDurationMs",
+            "totalTokens", "totalToolUseCount", "total_deferred_tools", "truncated", "updatedFields", "url", "usage",
+            "userModified",
+        ]
     }
 
     struct Hunk<'a> {

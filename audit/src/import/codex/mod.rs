@@ -108,8 +108,9 @@ impl Agent for Codex {
         Ok(Meta::read(input)?.header)
     }
 
-    fn import(&self, job: &mut Job<'_>, header: Header, input: &Input) -> Result<()> {
+    fn import(&self, job: &mut Job<'_>, mut header: Header, input: &Input) -> Result<()> {
         let meta = Meta::read(input)?;
+        header.alone = (!meta.base_id.is_empty()).then(|| input.clone());
         let (input, has_base) = pages::joined(job, input, &meta)?;
         let lineage = Lineage::new(&meta.thread_id, meta.header.parent.is_some(), has_base);
         let sink = Sink::open(job, header, &input)?;

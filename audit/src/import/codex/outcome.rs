@@ -7,7 +7,8 @@ use crate::view::text::one_line;
 const EXIT_LINES: [&str; 2] = ["Process exited with code ", "Exit code: "];
 const RUNNING_LINES: [&str; 2] = ["Process running with session ID ", "Script running with cell ID "];
 const REASON_COLUMNS: usize = 300;
-const FAILURES: [&str; 15] = [
+const FAILURES: [&str; 16] = [
+    "unsupported call",
     "approval policy is ",
     "apply_patch verification failed",
     "exec_command failed",
@@ -26,6 +27,7 @@ const FAILURES: [&str; 15] = [
 ];
 /// How the sandbox's policy turns a call down.
 const POLICY_REJECTION: &str = "; reject command";
+const HOOK_REJECTION: &str = "Command blocked by PreToolUse hook";
 
 shapes! {
     struct Output {
@@ -44,6 +46,7 @@ pub(super) struct Ending<'a> {
     pub(super) exit_code: Option<i64>,
     /// The id of the process or the script's cell that is still running.
     pub(super) process: &'a str,
+    pub(super) output: &'a str,
     pub(super) is_of_script: bool,
 }
 
@@ -58,24 +61,37 @@ pub(super) fn judge(output: &str) -> Ending<'_> {
         Some(_) => Outcome::Failed,
         None if is_aborted => Outcome::Stopped,
         None if process.is_some() => Outcome::Running,
+        None if is_bare_refusal(output) => Outcome::Denied,
         None if !FAILURES.iter().any(|start| output.starts_with(start)) => Outcome::Succeeded,
         None if is_rejection(output) => Outcome::Denied,
         None => Outcome::Failed,
     };
-    let ruling = (outcome == Outcome::Denied).then(|| {
-        if output.contains("by user") && !output.contains("by user approval settings") {
-            Ruling::refused_by_user("", "")
-        } else {
-            Ruling::refused_by_system("", &one_line(output, REASON_COLUMNS))
-        }
-    });
+    let ruling = (outcome == Outcome::Denied).then(|| refusal(output));
     Ending {
         outcome,
         ruling,
         exit_code,
         process: process.unwrap_or(""),
+        output,
         is_of_script: output.starts_with("Script "),
     }
+}
+
+pub(super) fn refusal(output: &str) -> Ruling {
+    if output.contains("by user") && !output.contains("by user approval settings") {
+        Ruling::refused_by_user("", "")
+    } else {
+        Ruling::refused_by_system("", &one_line(output, REASON_COLUMNS))
+    }
+}
+
+/// Whether all of an output is a refusal, with no sign of failure before it.
+fn is_bare_refusal(output: &str) -> bool {
+    let output = output.trim_end();
+    (output.starts_with('`') && output.contains("` rejected: "))
+        || output.starts_with(HOOK_REJECTION)
+        || matches!(output, "blocked by policy" | "rejected by user")
+        || output.ends_with("rejected by user approval settings")
 }
 
 fn is_rejection(output: &str) -> bool {
@@ -83,6 +99,7 @@ fn is_rejection(output: &str) -> bool {
         || output.starts_with("exec command rejected")
         || output.contains("Rejected(")
         || output.contains(POLICY_REJECTION)
+        || output.split_once("Script error:").is_some_and(|(_, error)| is_bare_refusal(error.trim_start()))
 }
 
 /// The rest of the first line with one of these starts, above what the command itself printed.
@@ -104,6 +121,7 @@ mod tests {
             ("Wall time: 1\nProcess exited with code -1\nOutput:\n", Outcome::Failed, Some(-1)),
             ("Process running with session ID 4\nOutput:\nExit code: 2", Outcome::Running, None),
             ("error: no such tool", Outcome::Failed, None),
+            ("unsupported call: foo", Outcome::Failed, None),
             ("aborted by user after 2s", Outcome::Stopped, None),
             ("Wall time: 2 seconds\naborted by user", Outcome::Stopped, None),
             ("grep found Rejected( by user", Outcome::Succeeded, None),
@@ -121,6 +139,14 @@ mod tests {
             ("patch rejected: read-only; rejected by user approval settings", Actor::system()),
             ("exec_command failed: Rejected(\"blocked by policy\")", Actor::system()),
             ("approval policy is Never; reject command", Actor::system()),
+            ("`/bin/bash -lc 'rm -rf x'` rejected: blocked by policy", Actor::system()),
+            ("writing is blocked; rejected by user approval settings", Actor::system()),
+            ("Command blocked by PreToolUse hook: no", Actor::system()),
+            (
+                "Script failed\nOutput:\nScript error:\nCommand blocked by PreToolUse hook: no",
+                Actor::system(),
+            ),
+            ("rejected by user", Actor::user()),
         ];
         for (output, actor) in cases {
             let ending = judge(output);

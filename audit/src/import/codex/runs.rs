@@ -1,13 +1,13 @@
 //! What Codex's events show of a call: the commands and patches of a script, and exit codes that come late.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use percent_encoding::percent_decode_str;
 use sessionlog::Actor;
 use sessionlog::imports::{FileAction, FileChange, ObservedStatus};
 use sessionlog::permissions::{Access, Need, Verdict};
 
-use super::outcome::Ending;
+use super::outcome::{Ending, refusal};
 use crate::calls::{changes, tools};
 use crate::import::recorder::{CallRef, Outcome, Recorder, Ruling, file_change};
 use crate::loose::{self, Content, Members, Raw, Text, first_of, shapes};
@@ -63,6 +63,17 @@ struct Unsettled {
     polls: Option<String>,
     exit_code: Option<i64>,
     has_failure: bool,
+    /// Whether any of its commands or patches ran, and whether any was declined.
+    has_run: bool,
+    has_refusal: bool,
+}
+
+impl Unsettled {
+    fn note(&mut self, run: &Run<'_>, has_failed: bool) {
+        self.has_failure |= has_failed;
+        self.has_refusal |= run.status == "declined";
+        self.has_run |= run.status != "declined";
+    }
 }
 
 #[derive(Default)]
@@ -70,20 +81,26 @@ pub(super) struct Runs {
     unsettled: HashMap<String, Unsettled>,
     /// The calls that answered while they were running, by their process or cell.
     by_process: HashMap<String, String>,
-    /// The latest script, with its id. A command that it leaves running ends after it.
-    script: Option<(String, CallRef)>,
+    /// The scripts that have no output yet, with their ids, oldest first. The latest stays after its output,
+    /// because a command that it leaves running ends later.
+    scripts: VecDeque<(String, CallRef)>,
 }
 
 impl Runs {
     pub(super) fn note_call(&mut self, recorder: &Recorder, call_id: &str, tool: &str, input: &str) {
         let Some(call) = recorder.open_call(call_id) else { return };
         if tool == SCRIPT_TOOL {
-            self.script = Some((call_id.into(), call.clone()));
+            // One from an earlier turn was cut off, and will make no more runs.
+            self.scripts
+                .retain(|(id, earlier)| recorder.open_tool(id).is_some() && earlier.is_in_turn_of(&call));
+            self.scripts.push_back((call_id.into(), call.clone()));
         }
         let poll: Poll =
             if matches!(tool, "write_stdin" | "wait") { loose::parse(input) } else { Poll::default() };
         let polls = poll.session_id.or(poll.cell_id).map(|id| loose::unquoted(id.get()).into());
-        self.unsettled.insert(call_id.into(), Unsettled { call, polls, exit_code: None, has_failure: false });
+        let (exit_code, has_failure, has_run, has_refusal) = Default::default();
+        self.unsettled
+            .insert(call_id.into(), Unsettled { call, polls, exit_code, has_failure, has_run, has_refusal });
     }
 
     /// Completes what a call's output says with what the events before it said.
@@ -97,11 +114,15 @@ impl Runs {
         }
         ending.exit_code = ending.exit_code.or(known.exit_code);
         ending.outcome = match ending.outcome {
+            // A script that was refused one command has still run the others.
+            Outcome::Denied if known.has_run => Outcome::Failed,
+            Outcome::Succeeded | Outcome::Failed if known.has_refusal && !known.has_run => Outcome::Denied,
             Outcome::Succeeded | Outcome::Running if known.has_failure => Outcome::Failed,
             // A poll has done its job, whatever becomes of the command.
             Outcome::Running if known.polls.is_some() || known.exit_code.is_some() => Outcome::Succeeded,
             outcome => outcome,
         };
+        ending.ruling = (ending.outcome == Outcome::Denied).then(|| refusal(ending.output));
         if ending.outcome == Outcome::Running {
             self.by_process.insert(ending.process.into(), call_id.into());
             self.unsettled.insert(call_id.into(), known);
@@ -136,7 +157,7 @@ impl Runs {
             if !changes.is_empty() {
                 recorder.push(known.call.observed().changes(changes), None);
             }
-            known.has_failure |= has_failed;
+            known.note(&run, has_failed);
             known.exit_code = run.exit_code;
             if recorder.open_tool(call_id).is_none() {
                 self.settle(recorder, call_id, has_failed, run.exit_code);
@@ -145,12 +166,14 @@ impl Runs {
         }
         // Its output is nowhere else.
         recorder.keep();
-        let Some((script_id, script)) = self.script.as_ref().filter(|_| !run.source.starts_with("user"))
+        let oldest_open = self.scripts.iter().find(|(id, _)| recorder.open_tool(id).is_some());
+        let Some((script_id, script)) =
+            oldest_open.or(self.scripts.back()).filter(|_| !run.source.starts_with("user"))
         else {
             return;
         };
         if let Some(known) = self.unsettled.get_mut(script_id) {
-            known.has_failure |= has_failed;
+            known.note(&run, has_failed);
             known.exit_code = run.exit_code.filter(|_| has_failed).or(known.exit_code);
         }
         let status =

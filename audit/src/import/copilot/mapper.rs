@@ -1,5 +1,6 @@
 //! What each of Copilot CLI's events means.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use sessionlog::Actor;
@@ -11,6 +12,7 @@ use sessionlog::session::TitleSource;
 use sessionlog::turns::{Origin, TurnCanceled, TurnError};
 
 use super::usage::{self, Meter, Usage};
+use crate::calls::tools;
 use crate::import::header::fingerprint;
 use crate::import::recorder::{CallResult, Outcome, Recorder, Ruling, or_unknown};
 use crate::loose::{self, Count, Members, Raw, Text, first_of, shapes};
@@ -38,6 +40,7 @@ shapes! {
         "toolRequests" => calls: Vec<Call<'a>>,
         "outputTokens" => output_tokens: Count,
         "toolCallId" => call_id: Text<'a>,
+        "arguments" => arguments: Raw<'a>,
         "success" => succeeded: bool,
         "result" => result: Answer<'a>,
         "error" => error: Answer<'a>,
@@ -53,6 +56,7 @@ shapes! {
         ..other except [
             "role", "interactionId", "turnId", "clientRequestId", "serviceRequestId", "apiCallId", "rte", "chunkIndex",
             "chunkCount", "parentAgentTaskId", "parentToolCallId", "delivery", "toolTelemetry", "source",
+            "toolName", "shellToolInfo",
         ]
     }
 
@@ -66,6 +70,7 @@ shapes! {
         "toolCallId" => id: Text<'a>,
         "name" => name: Text<'a>,
         "arguments" => arguments: Raw<'a>,
+        ..other except ["type", "intentionSummary"]
     }
 
     /// A tool's result or error, or the answer to a request.
@@ -83,7 +88,8 @@ shapes! {
 #[derive(Default)]
 pub(super) struct Mapper {
     pub(super) meter: Meter,
-    declared: HashSet<u64>,
+    /// The fingerprints of each call's id and arguments.
+    declared: HashMap<u64, u64>,
     /// The call of each request for permission.
     requests: HashMap<String, String>,
     denied: HashSet<u64>,
@@ -94,7 +100,11 @@ impl Mapper {
         let data = &event.data;
         if matches!(
             &*event.kind,
-            "user.message" | "system.message" | "assistant.message" | "tool.execution_complete"
+            "user.message"
+                | "system.message"
+                | "assistant.message"
+                | "tool.execution_start"
+                | "tool.execution_complete"
         ) {
             recorder.keep_fields("", &event.other);
             recorder.keep_fields("data.", &data.other);
@@ -107,8 +117,8 @@ impl Mapper {
             }
             "assistant.message" => self.reply(recorder, event),
             "tool.execution_complete" => self.result(recorder, data),
-            // A start is written before permission is asked for, so it does not show that the call ran.
-            "tool.execution_start" | "assistant.turn_start" | "assistant.turn_end" => {}
+            "tool.execution_start" => self.start(recorder, data),
+            "assistant.turn_start" | "assistant.turn_end" => {}
             "session.title_changed" => recorder.set_title(&data.title, TitleSource::Generated),
             _ => self.map_and_keep(recorder, event),
         }
@@ -143,6 +153,7 @@ impl Mapper {
                     recorder
                         .rule(&call, Ruling::new(Verdict::Ask, Actor::system(), "", "the user was asked"));
                 }
+                recorder.note_progress(&data.request.id, false);
             }
             "permission.completed" => self.answer(recorder, data),
             _ => recorder.keep_unknown(),
@@ -156,14 +167,30 @@ impl Mapper {
         blocks.retain(|block| !block.text.is_empty());
         for call in &data.calls {
             let call_id = recorder.call_id(&call.id);
-            if self.declared.insert(fingerprint(&call_id)) {
+            recorder.keep_fields("data.toolRequests.", &call.other);
+            if let Entry::Vacant(entry) = self.declared.entry(fingerprint(call_id.as_str())) {
                 let input = loose::unquoted(call.arguments.map_or("{}", |raw| raw.get()));
+                entry.insert(meaning(&input));
                 blocks.push(Block::of_call(call_id, or_unknown(&call.name), input.into_owned()));
             }
         }
         recorder.set_model(&data.model, "");
         let reply_id = recorder.reply_id(first_of([&data.message_id, &event.id]));
         recorder.reply(AssistantReply::new(reply_id, blocks).model(recorder.model()));
+    }
+
+    /// A start is written before permission is asked for, so it does not show that the call ran. But a hook may have
+    /// given it other arguments.
+    fn start(&self, recorder: &mut Recorder, data: &Data<'_>) {
+        let Some(input) = data.arguments.map(|raw| loose::unquoted(raw.get())) else { return };
+        if self.declared.get(&fingerprint(data.call_id.trim())) == Some(&meaning(&input)) {
+            return;
+        }
+        recorder.keep();
+        if let Some((call, tool)) = recorder.open_call(&data.call_id).zip(recorder.open_tool(&data.call_id)) {
+            let needs = tools::needs(tool, &input, "", "");
+            recorder.push(call.observed().needs(needs), None);
+        }
     }
 
     fn answer(&mut self, recorder: &mut Recorder, data: &Data<'_>) {
@@ -176,12 +203,14 @@ impl Mapper {
             kind if kind.starts_with("denied") => Ruling::refused_by_system(kind, kind),
             _ => return,
         };
-        if ruling.verdict == Verdict::Deny {
+        let is_denied = ruling.verdict == Verdict::Deny;
+        if is_denied {
             self.denied.insert(fingerprint(&call_id));
         }
         if let Some(call) = recorder.open_call(&call_id) {
             recorder.rule(&call, ruling);
         }
+        recorder.note_progress(&call_id, !is_denied);
     }
 
     fn result(&mut self, recorder: &mut Recorder, data: &Data<'_>) {
@@ -215,4 +244,9 @@ impl Mapper {
 fn exit_code(output: &str) -> Option<i64> {
     let last = output.trim_end().lines().next_back()?.strip_suffix('>')?;
     last.rsplit_once("with exit code ")?.1.parse().ok()
+}
+
+/// A fingerprint of arguments that leaves out their layout.
+fn meaning(input: &str) -> u64 {
+    fingerprint(input.parse::<serde_json::Value>().map_or(input.into(), |json| json.to_string()))
 }

@@ -32,6 +32,10 @@ impl CallRef {
     pub(in crate::import) fn observed(&self) -> CallObserved {
         CallObserved::new(&self.turn_id, &self.call_id)
     }
+
+    pub(in crate::import) fn is_in_turn_of(&self, other: &Self) -> bool {
+        self.turn_id == other.turn_id
+    }
 }
 
 /// How a call ended, as far as the file shows.
@@ -168,6 +172,14 @@ impl Recorder {
     pub(in crate::import) fn open_call(&self, call_id: &str) -> Option<CallRef> {
         let (call_id, call) = self.open_calls.get_key_value(call_id.trim())?;
         Some(CallRef { turn_id: call.turn_id.clone(), call_id: call_id.clone() })
+    }
+
+    /// Records whether a call that has no result yet is held back or under way.
+    pub(in crate::import) fn note_progress(&mut self, call_id: &str, has_started: bool) {
+        let status = if has_started { ObservedStatus::Running } else { ObservedStatus::NeverStarted };
+        if let Some(call) = self.open_call(call_id) {
+            self.push(call.observed().status(status), None);
+        }
     }
 
     /// Records who decided about a call.

@@ -91,7 +91,7 @@ fn a_position_is_found_only_in_the_log_that_it_came_from() {
 #[test]
 fn a_digest_reads_back_from_its_text() {
     let mut digest = Digest::EMPTY;
-    digest.push(0, b"record");
+    digest.push(0, &sessionlog_format::Record::decode(&[0; 16]).unwrap());
     assert_eq!(digest.to_string().parse(), Ok(digest));
     for bad in ["", "é", &"g".repeat(64), &"0".repeat(65)] {
         assert_eq!(bad.parse::<Digest>(), Err(ParseDigestError));

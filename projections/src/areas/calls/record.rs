@@ -186,6 +186,7 @@ impl CallRecord {
         match &self.stop {
             Some(stop) if stop.cause == StopCause::Denied => {}
             _ if self.hook_verdict == Some(Verdict::Deny) => self.outcome = Outcome::Denied,
+            None if self.never_started => {}
             _ => {
                 self.outcome = Outcome::Unknown;
                 self.stop = None;
@@ -201,9 +202,14 @@ impl CallRecord {
             self.directory.clone_from(&observed.directory);
         }
         match observed.status {
-            Some(ObservedStatus::Running) => self.outcome = Outcome::Unknown,
+            Some(ObservedStatus::Running) => (self.outcome, self.never_started) = (Outcome::Unknown, false),
             Some(ObservedStatus::Succeeded) => self.outcome = Outcome::Succeeded,
             Some(ObservedStatus::Failed) => self.outcome = Outcome::Failed,
+            Some(ObservedStatus::NeverStarted) if self.result_sequence.is_none() && self.stop.is_none() => {
+                let is_denied = self.decisions.last().is_some_and(|it| it.verdict == Verdict::Deny);
+                self.outcome = if is_denied { Outcome::Denied } else { Outcome::NotStarted };
+                self.never_started = true;
+            }
             Some(ObservedStatus::NeverStarted) => self.never_started = self.outcome == Outcome::Canceled,
             None => {}
         }

@@ -193,6 +193,15 @@ impl fmt::Display for Rule {
 }
 
 impl Field for Need {
+    fn edit_texts(&mut self, name: &'static str, edit: crate::schema::TextEditor<'_>) {
+        match self {
+            Self::Command(command) => command.edit_texts(name, edit),
+            Self::Path(path) => path.edit_texts(name, edit),
+            Self::Host(host) => host.edit_texts(name, edit),
+            Self::Tool(_) => {}
+        }
+    }
+
     #[cfg(test)]
     fn describe(page: &mut crate::schema::reference::Page) -> String {
         format!(
@@ -204,6 +213,15 @@ impl Field for Need {
 }
 
 impl Field for Rule {
+    fn edit_texts(&mut self, name: &'static str, edit: crate::schema::TextEditor<'_>) {
+        match self {
+            Self::Command(command) => command.edit_texts(name, edit),
+            Self::Path(path) | Self::PathGlob(path) => path.edit_texts(name, edit),
+            Self::Host(host) => host.edit_texts(name, edit),
+            Self::Tool(_) | Self::ToolGlob(_) => {}
+        }
+    }
+
     fn validate(&mut self) -> Result<(), Refusal> {
         match self {
             Self::Command(rule) => rule.validate(),

@@ -236,6 +236,13 @@ macro_rules! kinds {
                 }
             }
 
+            pub(crate) fn edit_texts(&mut self, edit: $crate::schema::TextEditor<'_>) {
+                match self {
+                    $(Self::$type(payload) => $crate::schema::Field::edit_texts(&mut **payload, "", edit),)+
+                    Self::Unknown(_) => {}
+                }
+            }
+
             pub(crate) fn validate(&mut self) -> Result<(), $crate::Refusal> {
                 match self {
                     $(Self::$type(payload) => $crate::schema::Field::validate(&mut **payload),)+

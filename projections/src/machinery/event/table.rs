@@ -2,9 +2,9 @@
 
 use super::kind::kinds;
 use crate::{
-    artifacts, attachments, calls, compaction, delegation, executions, family, files, goals, history,
-    imports, inbox, permissions, planning, replies, routes, runs, session, steps, tasks, turns, usage,
-    verification,
+    artifacts, attachments, calls, compaction, delegation, erasure, executions, family, files, goals,
+    history, imports, inbox, permissions, planning, replies, routes, runs, session, steps, tasks, turns,
+    usage, verification,
 };
 
 kinds! {
@@ -26,6 +26,7 @@ kinds! {
      16 custom                               session::Custom                            Ignorable;
      17 lost                                 session::Lost                              Engine;
      18 log_repaired                         session::LogRepaired                       Engine;
+     19 text_erased                          erasure::TextErased                        Engine;
 
      30 user_message                         turns::UserMessage                         Turn;
      31 turn_configured                      turns::TurnConfigured                      Turn;

@@ -9,6 +9,9 @@ use serde::{Deserialize, Deserializer};
 use super::reference::Page;
 use crate::Refusal;
 
+/// Is given each text of an event, with its field's name, and may overwrite some of its bytes.
+pub(crate) type TextEditor<'a> = &'a mut dyn FnMut(&'static str, &mut [u8]);
+
 pub(crate) trait Field: DeserializeOwned {
     /// Reads the value from JSON. Gives nothing for what is as good as leaving the field out.
     fn from_json<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Self>, D::Error> {
@@ -30,6 +33,9 @@ pub(crate) trait Field: DeserializeOwned {
         Ok(())
     }
 
+    /// Shows `edit` the free text in the value. Ids, numbers and the words of closed sets have none.
+    fn edit_texts(&mut self, _name: &'static str, _edit: TextEditor<'_>) {}
+
     /// Whether JSON may leave the field out.
     fn is_unset(&self) -> bool {
         false
@@ -47,8 +53,12 @@ pub(crate) trait Field: DeserializeOwned {
 
 /// Makes fields of types that have no invalid values.
 macro_rules! plain_fields {
-    ($($type:ty: $name:literal),+ $(,)?) => {$(
+    ($($type:ty: $name:literal $(with $edit_texts:path)?),+ $(,)?) => {$(
         impl $crate::schema::Field for $type {
+            $(fn edit_texts(&mut self, name: &'static str, edit: $crate::schema::TextEditor<'_>) {
+                $edit_texts(self, name, edit);
+            })?
+
             fn is_unset(&self) -> bool {
                 *self == <$type>::default()
             }
@@ -62,8 +72,20 @@ macro_rules! plain_fields {
 }
 pub(crate) use plain_fields;
 
-plain_fields!(String: "text", bool: "bool", u32: "count", u64: "count", i64: "integer");
-plain_fields!(BTreeMap<String, String>: "map of text");
+plain_fields!(String: "text" with edit_string, bool: "bool", u32: "count", u64: "count", i64: "integer");
+plain_fields!(BTreeMap<String, String>: "map of text" with edit_values);
+
+fn edit_string(text: &mut String, name: &'static str, edit: TextEditor<'_>) {
+    let mut bytes = std::mem::take(text).into_bytes();
+    edit(name, &mut bytes);
+    *text = String::from_utf8(bytes).expect("an editor overwrites whole characters");
+}
+
+fn edit_values(map: &mut BTreeMap<String, String>, name: &'static str, edit: TextEditor<'_>) {
+    for value in map.values_mut() {
+        edit_string(value, name, edit);
+    }
+}
 
 impl<T: Field> Field for Option<T> {
     fn from_json<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Self>, D::Error> {
@@ -77,6 +99,12 @@ impl<T: Field> Field for Option<T> {
     fn validate(&mut self) -> Result<(), Refusal> {
         self.take_if(|value| value.means_none());
         self.as_mut().map_or(Ok(()), T::validate)
+    }
+
+    fn edit_texts(&mut self, name: &'static str, edit: TextEditor<'_>) {
+        if let Some(value) = self {
+            value.edit_texts(name, edit);
+        }
     }
 
     fn is_unset(&self) -> bool {
@@ -94,6 +122,12 @@ impl<T: Field> Field for Vec<T> {
         let mut items = self.iter_mut().enumerate();
         items
             .try_for_each(|(index, item)| item.validate().map_err(|e| e.within(format_args!("item {index}"))))
+    }
+
+    fn edit_texts(&mut self, name: &'static str, edit: TextEditor<'_>) {
+        for item in self {
+            item.edit_texts(name, edit);
+        }
     }
 
     fn is_unset(&self) -> bool {

@@ -116,6 +116,13 @@ macro_rules! records {
         }
 
         impl $crate::schema::Field for $name {
+            #[allow(unused_imports, unused_variables)]
+            fn edit_texts(&mut self, _: &'static str, edit: $crate::schema::TextEditor<'_>) {
+                use $crate::schema::{Field, marks::wire_name};
+                $(Field::edit_texts(&mut self.$needed, const { wire_name(stringify!($needed)) }, edit);)*
+                $(Field::edit_texts(&mut self.$extra, const { wire_name(stringify!($extra)) }, edit);)*
+            }
+
             fn validate(&mut self) -> Result<(), $crate::Refusal> {
                 $($crate::schema::marks::check(
                     stringify!($needed),

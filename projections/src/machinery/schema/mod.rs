@@ -13,5 +13,6 @@ pub(crate) mod read;
 pub(crate) mod reference;
 
 pub use field::IntoField;
+pub(crate) use field::TextEditor;
 pub(crate) use field::{Field, plain_fields};
 pub(crate) use macros::{choices, given, records, stored};

@@ -123,6 +123,9 @@ pub(super) fn prose(doc: &[&str], separator: &str) -> String {
 
 fn placement(kind: Kind) -> &'static str {
     match kind.class() {
+        Class::Ignorable if kind.name().starts_with("goal_") => {
+            "In a session's log or a route's. Ignorable by a release that does not know it."
+        }
         _ if kind.name().starts_with("goal_") => "In a session's log or a route's.",
         Class::Session => "Belongs to the session.",
         Class::Attributed => "Belongs to the session, and may name its turn.",

@@ -10,7 +10,11 @@ use crate::schema::plain_fields;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Bytes(pub Vec<u8>);
 
-plain_fields!(Bytes: "base64");
+plain_fields!(Bytes: "base64" with edit_bytes);
+
+fn edit_bytes(bytes: &mut Bytes, name: &'static str, edit: crate::schema::TextEditor<'_>) {
+    edit(name, &mut bytes.0);
+}
 
 impl Serialize for Bytes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -175,6 +175,16 @@ impl<'de> Deserialize<'de> for Json {
 }
 
 impl Field for Json {
+    fn edit_texts(&mut self, name: &'static str, edit: crate::schema::TextEditor<'_>) {
+        let mut text = std::mem::take(&mut self.0).into_string();
+        text.edit_texts(name, edit);
+        // A bare number or word has no quotes to hide between.
+        if text.contains('*') && !text.contains('"') {
+            text = "0".to_owned() + &" ".repeat(text.len() - 1);
+        }
+        self.0 = text.into();
+    }
+
     /// `null` is JSON like any other.
     fn from_json<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Self>, D::Error> {
         Self::deserialize(json).map(Some)

@@ -1,30 +1,24 @@
 //! Masks secrets in text that is about to be shared.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use regex::{Captures, Regex};
+use regex::Regex;
 use serde_json::Value;
 
 use crate::{Error, Result};
 
 const MASK: &str = "[REDACTED]";
 
-/// How the names of secret settings end.
+/// How the keys of JSON end whose values are masked, whatever they look like.
 const SECRET_NAME: &str =
     "(?:api[_-]?key|(?:access|private|secret)[_-]?key|secret|token|passw(?:or)?d|passphrase|credentials?)";
 
-/// Secrets that are known by their shape. Where there is a `secret` group, only that is masked.
-const SHAPES: &[&str] = &[
-    r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|$)",
-    r"(?:(?-u:\b)|\\[nrt])(?<secret>sk-[A-Za-z0-9_-]{16,})",
-    r"[rs]k_(?:live|test)_[A-Za-z0-9]{16,}",
-    r"(?:AKIA|ASIA)[A-Z0-9]{16}",
-    r"gh[opsur]_[A-Za-z0-9]{20,}|github_pat_[A-Za-z0-9_]{20,}|glpat-[A-Za-z0-9_-]{20,}",
-    r"xox[abeprs]-[A-Za-z0-9-]{10,}|hooks\.slack\.com/services/(?<secret>[A-Za-z0-9/]+)",
-    r"AIza[A-Za-z0-9_-]{35}|(?:npm|hf)_[A-Za-z0-9]{30,}|pypi-[A-Za-z0-9_-]{50,}",
-    r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*",
-    r#"(?i-u:bearer +|authorization["':= \\]+(?:basic|token) +)(?<secret>[A-Za-z0-9._~+/=-]{12,})"#,
-    r#"://[^\s:/@"]*:(?<secret>[^\s/@"]+)@"#,
+/// The user's name in a home folder, also as agents spell that in their own folders' names, and mail addresses.
+const PERSONAL: [&str; 3] = [
+    r#"(?:/home/|/Users/|(?i:[a-z]:\\+Users\\+))(?<secret>[^\s/\\"'`:;,()<>\[\]]+)"#,
+    r"/-(?:home|Users)-(?<secret>[^\s/-]+)",
+    r"(?:\\[nrt])?(?<secret>[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,})",
 ];
 
 /// The last word of a shortened title, which may be too little of a secret for any pattern to know it.
@@ -36,7 +30,7 @@ const COLOUR: &str = r"\x1b\[[0-9;]*[mK]";
 /// No title is longer.
 const TITLE_BYTES: usize = 800;
 
-/// Replaces common kinds of secret, and whatever the user's own patterns match.
+/// Replaces the secrets that the [detector](super::find) finds, and whatever the user's own patterns match.
 #[derive(Debug, Clone)]
 pub struct Redactor {
     patterns: Vec<Regex>,
@@ -61,17 +55,15 @@ impl Redactor {
         Ok(Self::new(&compiled.map_err(|error| Error::InvalidPattern(error.to_string()))?))
     }
 
+    /// Also masks the user's name in home paths, and mail addresses.
+    pub fn personal(mut self) -> Self {
+        self.patterns.extend(PERSONAL.map(compile));
+        self
+    }
+
     fn new(own_patterns: &[Regex]) -> Self {
-        let assigned = format!(r#"(?i-u:{SECRET_NAME})(?:\\?["'])?[ \t]*[:=][ \t]*"#);
-        let assignments = [
-            format!(r#"{assigned}\\?["'](?<secret>[^"'\\\n]{{4,}})"#),
-            format!(r#"{assigned}(?<secret>[^\s"'\\,;&(){{}}\[\]<>$:=][^\s"'\\]{{3,}})"#),
-        ];
-        let compile = |pattern: &str| Regex::new(pattern).expect("the built-in patterns are valid");
-        let built_in = SHAPES.iter().copied().chain(assignments.iter().map(String::as_str));
-        let built_in = built_in.chain([CUT_WORD]).map(compile);
         Self {
-            patterns: own_patterns.iter().cloned().chain(built_in).collect(),
+            patterns: own_patterns.iter().cloned().chain([compile(CUT_WORD)]).collect(),
             secret_key: compile(&format!("(?i-u:{SECRET_NAME})$")),
             colour: compile(COLOUR),
         }
@@ -98,10 +90,20 @@ impl Redactor {
     }
 
     fn replace<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.patterns.iter().fold(text.into(), |text, pattern| match pattern.replace_all(&text, masked) {
-            Cow::Borrowed(_) => text,
-            Cow::Owned(changed) => changed.into(),
-        })
+        let mut ranges: Vec<_> = super::find(text).into_iter().map(|finding| finding.range).collect();
+        ranges.extend(self.patterns.iter().flat_map(|pattern| matches(pattern, text)));
+        if ranges.is_empty() {
+            return text.into();
+        }
+        ranges.sort_by_key(|range| range.start);
+        let (mut masked, mut done) = (String::new(), 0);
+        for range in ranges {
+            if range.start >= done {
+                masked.extend([&text[done..range.start], MASK]);
+            }
+            done = done.max(range.end);
+        }
+        (masked + &text[done..]).into()
     }
 
     /// Masks every string in `value`, also inside strings that are themselves JSON, where escapes
@@ -141,12 +143,15 @@ impl Redactor {
     }
 }
 
-fn masked(found: &Captures<'_>) -> String {
-    let whole = found.get_match();
-    let secret = found.name("secret").unwrap_or(whole);
-    let (before, after) = (secret.start() - whole.start(), secret.end() - whole.start());
-    let mask = if secret.is_empty() { "" } else { MASK };
-    [&whole.as_str()[..before], mask, &whole.as_str()[after..]].concat()
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the built-in patterns are valid")
+}
+
+/// Each match, or its group `secret` if it has one.
+pub(super) fn matches<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+    let ranges =
+        pattern.captures_iter(text).map(|found| found.name("secret").unwrap_or(found.get_match()).range());
+    ranges.filter(|range| !range.is_empty())
 }
 
 #[cfg(test)]
@@ -191,6 +196,17 @@ mod tests {
         ] {
             assert_eq!(redactor.text(text), text);
         }
+    }
+
+    #[test]
+    fn home_paths_and_mail_addresses_are_masked_on_request() {
+        let text = r"/home/ann/x C:\Users\ann\x .claude/projects/-Users-ann-x <ann.b@a.test> react@18.2.0";
+        let masked =
+            r"/home/§/x C:\Users\§\x .claude/projects/-Users-§-x <§> react@18.2.0".replace('§', MASK);
+        assert_eq!(
+            [Redactor::default().text(text), Redactor::default().personal().text(text)],
+            [text, &masked]
+        );
     }
 
     #[test]

@@ -1,0 +1,54 @@
+//! Changing records that are already written. Only an erasure does.
+
+use std::collections::BTreeSet;
+
+use sessionlog_format::{Frame, Record, SegmentHeader, refit_segment};
+
+use super::error::{Error, Result};
+use super::files::{list_segments, segment_name};
+use super::repair::MAX_SEGMENT_BYTES;
+use super::{Writer, snapshot};
+use crate::fs::{SyncPoint, Syncs};
+
+impl Writer {
+    /// Replaces each segment that holds one of these sequences. `edit` gives a record's new stored form, if it has one.
+    ///
+    /// The log is whole at every moment, with some of the segments replaced and the others not yet.
+    pub fn rewrite(
+        &mut self,
+        sequences: &BTreeSet<u64>,
+        mut edit: impl FnMut(u64, &Record<'_>) -> Option<Vec<u8>>,
+    ) -> Result<()> {
+        // The head holds an offset in the last segment, so only a sealed one can change its length.
+        if sequences.last().is_some_and(|&last| last >= self.position().segment) {
+            self.rotate()?;
+        }
+        let dir = self.dir()?;
+        // A snapshot holds the old text, and would still fit the log. None may come back after a power cut.
+        snapshot::remove_all(dir)?;
+        dir.sync(SyncPoint::Purge)?;
+        for pair in
+            list_segments(dir)?.windows(2).filter(|pair| sequences.range(pair[0]..pair[1]).next().is_some())
+        {
+            let (first, name) = (pair[0], segment_name(pair[0]));
+            let bytes = dir.read(&name, MAX_SEGMENT_BYTES)?.unwrap_or_default();
+            let damaged = |offset, fault| Error::from_fault(dir.join(&name), offset, None, fault);
+            let header = SegmentHeader::decode(&bytes).map_err(|fault| damaged(0, fault))?;
+            let (mut end, mut batches) = (header.start(), Vec::new());
+            while end.next_sequence < pair[1] {
+                let frame = Frame::decode(&bytes[end.offset as usize..], header.salt, end);
+                let frame = frame.map_err(|fault| damaged(end.offset, fault))?;
+                let mut batch = Vec::with_capacity(frame.body.len());
+                for (record, sequence) in frame.records().zip(end.next_sequence..) {
+                    batch.extend_from_slice(edit(sequence, &record).as_deref().unwrap_or(record.bytes));
+                }
+                batches.push(batch);
+                end = frame.header.end(first, end.offset);
+            }
+            let refitted = refit_segment(header, &batches, end.chain).map_err(Error::Unframeable)?;
+            // By rename, never in place: a reader may have the old file mapped, and a fork may share it.
+            dir.replace(&name, &refitted, Syncs::BytesAndName(SyncPoint::Repaired, SyncPoint::SegmentName))?;
+        }
+        Ok(())
+    }
+}
