@@ -41,21 +41,15 @@ pub fn query(state: &SessionState) {
         Need::host("pkg.example"),
     ];
     needs.iter().for_each(|need| drop(state.check(need)));
-    state.open_calls.iter().for_each(|call| drop(state.check_call(call, &needs)));
+    let machine = permissions::Machine::default();
+    state.open_calls.iter().for_each(|call| drop(state.gate(&machine).check_call(call, &needs)));
     state
         .tasks
         .iter()
         .for_each(|task| drop(planning::TaskResults::default().task_context(state, &task.task_id)));
     let notice = state.goals.notice().map(|notice| notice.render(&Default::default()));
     let fill = state.usage.fill.as_ref().map(|fill| fill.basis_points());
-    std::hint::black_box((
-        state.summary(),
-        state.next_call(),
-        state.history_start(),
-        state.verification_next(),
-        notice,
-        fill,
-    ));
+    std::hint::black_box((state.summary(), state.history_start(), state.verification_next(), notice, fill));
 }
 
 pub fn assert_valid(context: &Context) {
