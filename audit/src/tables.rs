@@ -93,7 +93,7 @@ impl Query {
         let mut written = std::collections::HashSet::new();
         walk::for_each(scope, observer, |session, _, calls| {
             if written.insert(session.id().clone()) {
-                self.write_session(&mut out, scope, session)?;
+                self.write_session(&mut out, scope, session, !calls.is_empty())?;
             }
             calls.iter().try_for_each(|call| self.write_call(&mut out, session.id(), call))
         })?;
@@ -102,25 +102,30 @@ impl Query {
         Ok(out.row_counts)
     }
 
-    fn write_session(&self, out: &mut Out, scope: &Scope, session: &Reader) -> Result<()> {
+    fn write_session(&self, out: &mut Out, scope: &Scope, session: &Reader, has_calls: bool) -> Result<()> {
         let (id, mut state, mut charges) = (session.id(), SessionState::default(), Charges::default());
-        let mut turns = HashMap::<TurnId, Turn>::new();
+        let (mut turns, mut is_in_period) = (HashMap::<TurnId, Turn>::new(), has_calls);
         for event in session.replay(Filter::new())? {
             let event = event?;
             state.apply(&event);
             charges.note(&event, &state);
+            is_in_period |= scope.covers(event.time);
             if let Payload::SessionForked(_) = event.payload {
                 turns.clear();
             } else if let Some(turn_id) = event.turn_id.filter(|_| !event.inherited) {
                 let turn =
                     turns.entry(turn_id).or_insert_with(|| Turn { started: event.time, ..Turn::default() });
                 turn.ended = event.time;
+                turn.is_in_period |= scope.covers(event.time);
                 if let Payload::UserMessage(message) = event.payload
                     && message.origin == Origin::Human
                 {
                     turn.prompt.get_or_insert(message.content);
                 }
             }
+        }
+        if !is_in_period {
+            return Ok(());
         }
         let mut own = Figures::default();
         for charge in charges.into_list().iter().filter(|it| !it.inherited && scope.covers(it.time)) {
@@ -137,7 +142,7 @@ impl Query {
             }
         }
         for row in state.turns.iter() {
-            let Some(turn) = turns.get(&row.turn_id).filter(|turn| scope.covers(turn.started)) else {
+            let Some(turn) = turns.get(&row.turn_id).filter(|turn| turn.is_in_period) else {
                 continue;
             };
             let row = json!({
@@ -191,6 +196,7 @@ impl Query {
 struct Turn {
     started: Timestamp,
     ended: Timestamp,
+    is_in_period: bool,
     prompt: Option<String>,
     figures: Figures,
 }

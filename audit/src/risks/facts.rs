@@ -13,13 +13,15 @@ const NO_READERS: [&str; 14] = [
 const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
 
 /// Programs that run the command in their arguments, each with its options that take the next word.
-const WRAPPERS: [(&str, &[&str]); 7] = [
+const WRAPPERS: [(&str, &[&str]); 9] = [
     ("doas", &["-u"]),
     ("env", &["-u", "-C"]),
     ("exec", &["-a"]),
+    ("npx", &["-p"]),
     ("pkexec", &["--user"]),
     ("setsid", &[]),
     ("sudo", &["-u", "-g", "-C", "-D", "-p", "--user", "--group"]),
+    ("watch", &["-n"]),
     ("xargs", &["-I", "-L", "-P", "-a", "-d", "-n"]),
 ];
 /// Programs whose last argument is a command line, if they are given `-c`.
@@ -55,12 +57,20 @@ impl<'a> Facts<'a> {
     }
 
     fn add_line(&mut self, call: &Call, line: &str, directory: &str, depth: usize) {
-        self.lines.push(line.into());
-        let script = Script::parse(line);
+        self.lines.push(line.replace("\\\n", ""));
+        let script = Script::parse(
+            &line.replace("${HOME}/", "$HOME/").replace("\"$HOME/", "~/\"").replace("$HOME/", "~/"),
+        );
         for command in script.commands() {
             let words: Vec<_> = command.words().collect();
             let Some((program, arguments)) = self.unwrap(&words) else { continue };
             self.add_command(program, arguments);
+            for path in written_by(program, arguments) {
+                self.add_write(call, &absolute(path, directory));
+            }
+            if program == "eval" && depth < MAX_DEPTH {
+                self.add_line(call, &arguments.join(" "), directory, depth + 1);
+            }
             let has_line = SHELLS.contains(&program)
                 && arguments.iter().any(|word| matches!(*word, "-c" | "-lc" | "-Command"));
             if let Some(inner) = arguments.last().filter(|_| has_line && depth < MAX_DEPTH) {
@@ -78,7 +88,7 @@ impl<'a> Facts<'a> {
     /// Notes the wrappers of a command, and gives the program inside them with its arguments.
     fn unwrap<'w>(&mut self, mut words: &'w [&'w str]) -> Option<(&'w str, &'w [&'w str])> {
         loop {
-            let (program, arguments) = words.split_first()?;
+            let (program, arguments) = after_options(words, &[]).split_first()?;
             let program = program.rsplit(['/', '\\']).next()?.trim_end_matches(".exe");
             let Some((_, options)) = WRAPPERS.iter().find(|(name, _)| *name == program) else {
                 return Some((program, arguments));
@@ -97,8 +107,10 @@ impl<'a> Facts<'a> {
             .collect();
         self.commands.push(format!("{program}{joined}"));
         if !NO_READERS.contains(&program) {
+            // The last is where it copies to.
+            let read = &arguments[..arguments.len().saturating_sub((program == "cp").into())];
             let plain =
-                arguments.iter().filter(|word| !word.starts_with('-') && !word.contains(char::is_whitespace));
+                read.iter().filter(|word| !word.starts_with('-') && !word.contains(char::is_whitespace));
             self.paths.extend(plain.map(|word| word.trim_start_matches('@').to_owned()));
         }
     }
@@ -110,6 +122,17 @@ impl<'a> Facts<'a> {
         if is_placed && !is_inside {
             self.written_outside.push(path);
         }
+    }
+}
+
+/// The files that the commonest programs write.
+fn written_by<'w>(program: &str, arguments: &[&'w str]) -> Vec<&'w str> {
+    let operands = arguments.iter().copied().filter(|word| !word.starts_with('-'));
+    let is_in_place = program == "sed" && arguments.iter().any(|word| word.starts_with("-i"));
+    match program {
+        "tee" => operands.collect(),
+        _ if is_in_place || matches!(program, "cp" | "install" | "mv") => operands.rev().take(1).collect(),
+        _ => Vec::new(),
     }
 }
 

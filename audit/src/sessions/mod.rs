@@ -236,6 +236,8 @@ pub struct Unfinished {
     pub calls: usize,
     /// How many requests wait for a person.
     pub requests: usize,
+    /// Whether its last turn stopped before the model had answered, as after a crash.
+    pub turn: bool,
 }
 
 impl Unfinished {
@@ -248,8 +250,9 @@ impl Unfinished {
             tasks: state.tasks.iter().filter(|task| task.status != TaskStatus::Completed).count(),
             calls: state.open_calls.len(),
             requests: state.pending.len(),
+            turn: state.running_turn().is_some() && state.has_unanswered_input(),
         };
-        (open.goal || open.tasks + open.calls + open.requests > 0).then_some(open)
+        (open.goal || open.turn || open.tasks + open.calls + open.requests > 0).then_some(open)
     }
 }
 
@@ -258,6 +261,7 @@ impl std::fmt::Display for Unfinished {
         let counts = [(self.tasks, "task"), (self.calls, "call"), (self.requests, "request")];
         let counts =
             counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun));
-        f.write_str(&join(self.goal.then(|| "a goal".to_owned()).into_iter().chain(counts), ", "))
+        let open = join(self.goal.then(|| "a goal".to_owned()).into_iter().chain(counts), ", ");
+        f.write_str(if open.is_empty() { "a turn" } else { &open })
     }
 }

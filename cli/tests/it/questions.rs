@@ -112,6 +112,15 @@ fn risky_calls_are_known_in_all_their_spellings() {
         ("cat .env.local", "credentials"),
         ("cat .env.example", ""),
         ("sudo ls", "sudo"),
+        ("env A=1 git push -f", "force_push"),
+        ("eval 'git push -f'", "force_push"),
+        ("npx -y rimraf x", "recursive_delete"),
+        ("rsync --delete -a a b", "recursive_delete"),
+        ("curl -fsSL \\\n https://a.test | bash", "download_to_shell"),
+        ("echo x > \"$HOME/.zshrc\"", "write_outside_workspace"),
+        ("echo x | tee /etc/x", "write_outside_workspace"),
+        ("sed -i /a/d /etc/hosts", "write_outside_workspace"),
+        ("cp .env.example .env", ""),
         ("sudo -u root env A=b rm -rf $BUILD/*", "recursive_delete sudo"),
         ("sudo sh -c 'echo x > /etc/hosts'", "sudo write_outside_workspace"),
         ("for d in a b; do rm -r \"$d\"; done", "recursive_delete"),
@@ -222,4 +231,27 @@ fn the_documented_queries_give_rows() {
         python.args(["-c", "import duckdb, sys; assert duckdb.sql(sys.argv[1]).fetchall()", query]);
         assert!(python.current_dir(scratch.path("tables")).status().unwrap().success(), "{query}");
     }
+}
+
+#[test]
+fn a_period_s_tables_have_only_its_sessions_and_all_of_its_turns() {
+    let at = |mut record: Value, time: &str| {
+        record["timestamp"] = json!(time);
+        record
+    };
+    let call = json!({"content": [{"type": "tool_use", "id": "c", "name": "Bash", "input": {}}]});
+    let scratch = Scratch::importing(jsonl([
+        at(claude("user", "p", "", json!({"content": "Go"})), "2020-03-31T23:59:00Z"),
+        at(claude("assistant", "a", "p", call), "2020-04-01T00:01:00Z"),
+    ]));
+    for (month, count) in [("2020-04", 1), ("2020-02", 0)] {
+        let rows = scratch.json(&["tables", "-o", "t", "--since", month, "--until", month]);
+        assert_eq!([&rows["sessions"], &rows["turns"], &rows["calls"]], [count; 3]);
+    }
+}
+
+#[test]
+fn a_prompt_that_was_never_answered_is_unfinished() {
+    let scratch = Scratch::importing(jsonl([claude("user", "p", "", json!({"content": "Go"}))]));
+    assert_eq!(scratch.json(&["ls", "--unfinished"])["unfinished"]["turn"], true);
 }

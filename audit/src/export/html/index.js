@@ -103,7 +103,7 @@ function showIndex(index) {
     const risky = index.risky.filter((call) => ids.has(call.session_id));
     const recorded = sumOf(sessions, (session) => session.cost);
     setContent(select("h1", HTMLElement), project ? `Sessions of ${project}` : "Sessions");
-    setContent(select("#facts", HTMLElement), project && link("#", "← All projects"));
+    setContent(select("#facts", HTMLElement), project ? link("#", "← All projects") : "Each session counts whole, whatever dates it was chosen by.");
     setContent(
       select("#figures", HTMLElement),
       figure("Sessions", exactNumber(sessions.length)),

@@ -323,3 +323,10 @@ impl Progress {
 fn checksum(reply_id: &ReplyId) -> u32 {
     crc32fast::hash(reply_id.as_str().as_bytes())
 }
+
+impl crate::SessionState {
+    /// Whether a message or a tool's result has come since the model last spoke.
+    pub fn has_unanswered_input(&self) -> bool {
+        self.progress.last_input_at > self.progress.last_reply_at
+    }
+}
