@@ -93,6 +93,11 @@ impl Erase {
                 .max(Failure::from(error).within(format_args!("{log} may still hold the text")).report());
         }
         let objects = self.replace_objects(&store, family, &mut status)?;
+        if objects.is_some() {
+            warn(format_args!(
+                "what only the remote or a replica has, such as a fork, was not searched: pull it and erase again"
+            ));
+        }
         if app.json {
             let sum = |count: fn(&Erased) -> usize| erased.iter().map(count).sum::<usize>();
             let places = erased.iter().map(|it| {

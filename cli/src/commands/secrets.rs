@@ -6,7 +6,7 @@ use crate::terminal::{Table, Watcher, note};
 
 /// List where something that looks like a secret is stored, without showing it
 ///
-/// Rules cannot find every secret. `erase --secrets` erases those that are listed here.
+/// Rules cannot find every secret. `erase --secrets` erases those that are listed here, wherever else they stand.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sessionlog secrets fix-ci")]
 pub(super) struct Secrets {

@@ -59,6 +59,9 @@ fn erased_text_is_in_no_file_and_does_not_come_back() {
     );
     scratch.text(&["import", "input.jsonl", "--refresh"]);
     assert_contains(&erase(&scratch, &["--apply"]).expect(0).stdout, &["not found"]);
+
+    let rewritten = jsonl([claude("user", "p", "", json!({"content": SECRET}))]);
+    assert_contains(&scratch.import(rewritten).stderr, &["erase again"]);
 }
 
 #[test]
