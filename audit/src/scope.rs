@@ -54,7 +54,7 @@ impl Scope {
     ///
     /// # Errors
     ///
-    /// If the store has no such project.
+    /// If the store has no such project, or the one session is not in it.
     pub fn project(self, name: &str) -> Result<Self> {
         let query = sessions::Query {
             project: Some(name.into()),
@@ -66,6 +66,9 @@ impl Scope {
             return Err(Error::NotFound(format!(
                 "there is no project {name}; `stats --by project` lists them"
             )));
+        }
+        if let Some(id) = self.session.as_ref().filter(|id| listed.iter().all(|it| it.id != **id)) {
+            return Err(Error::NotFound(format!("{id} is not in the project {name}")));
         }
         Ok(self.only(listed.into_iter().map(|session| session.id)))
     }

@@ -13,6 +13,9 @@ use crate::Result;
 /// A long turn is cut into batches of about this much source text, which bounds memory.
 pub(super) const BATCH_BYTES: usize = 256 << 10;
 
+/// How the refs of an importer's other blobs begin.
+pub(super) const MEDIA_FOLDER: &str = "media/";
+pub(super) const OUTPUTS_FOLDER: &str = "outputs/";
 /// Where the blobs of records that are too large for a batch go.
 pub(super) const OVERSIZE_FOLDER: &str = "imported/";
 

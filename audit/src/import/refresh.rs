@@ -8,7 +8,7 @@ use sessionlog::session::SessionArchiveSet;
 use sessionlog::{Actor, Draft, Filter, Payload, Reader, SessionId, SessionState, Store};
 
 use super::Format;
-use super::batch::OVERSIZE_FOLDER;
+use super::batch::{MEDIA_FOLDER, OUTPUTS_FOLDER, OVERSIZE_FOLDER};
 use crate::{Observer, Result, Scope};
 
 /// Why a session cannot be refreshed.
@@ -59,7 +59,7 @@ pub(super) fn obstacle(session: &Reader) -> Result<Option<Obstacle>> {
             Payload::TurnDone(_) => {}
             // A refresh that was interrupted leaves such a batch.
             Payload::SessionSuperseded(_) => has_progress = true,
-            Payload::ArtifactSaved(saved) if saved.r#ref.starts_with(OVERSIZE_FOLDER) => {}
+            Payload::ArtifactSaved(saved) if is_importers(&saved.r#ref) => {}
             _ => has_content = true,
         }
         if events.ends_batch() {
@@ -70,6 +70,10 @@ pub(super) fn obstacle(session: &Reader) -> Result<Option<Obstacle>> {
         }
     }
     Ok(None)
+}
+
+fn is_importers(blob_ref: &str) -> bool {
+    [MEDIA_FOLDER, OUTPUTS_FOLDER, OVERSIZE_FOLDER].iter().any(|folder| blob_ref.starts_with(folder))
 }
 
 /// The file from which an outdated session can be read again. `None` if it is up to date.
@@ -115,4 +119,31 @@ pub(super) fn supersede(store: &Store, old: &SessionId, new: &SessionId) -> Resu
     let drafts = [Draft::new(SessionSuperseded::new(new)), Draft::new(SessionArchiveSet::new(true))];
     session.append_batch(drafts.map(|draft| draft.actor(Actor::system())))?;
     Ok(session.close()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::import::{Importer, Input};
+
+    #[test]
+    fn an_imported_image_is_no_added_event() -> Result<()> {
+        let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "iVBORw=="}});
+        let record = json!({
+            "type": "user", "sessionId": "s", "uuid": "u", "parentUuid": null, "cwd": "/w",
+            "timestamp": "2026-01-01T00:00:00Z", "message": {"role": "user", "content": [image]},
+        });
+        let store = Store::in_memory();
+        Importer::new(store.clone())
+            .import(vec![Input::bytes("s.jsonl", format!("{record}\n").into())], &mut ())?;
+        let session = store.reader("s")?;
+        assert!(session.latest(&[sessionlog::Kind::ArtifactSaved])?.is_some());
+        assert!(obstacle(&session)?.is_none());
+
+        store.open_session("s")?.save_blob("notes", b"Mine")?;
+        assert!(matches!(obstacle(&session)?, Some(Obstacle::AddedEvents)));
+        Ok(())
+    }
 }

@@ -11,6 +11,9 @@ const NO_READERS: [&str; 14] = [
 ];
 /// Options that come before git's subcommand, and take the next word.
 const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
+/// The same before the machine of `ssh`, and before the container of `docker exec`.
+const SSH_OPTIONS: [&str; 6] = ["-F", "-J", "-i", "-l", "-o", "-p"];
+const EXEC_OPTIONS: [&str; 6] = ["-e", "-u", "-w", "--env", "--user", "--workdir"];
 
 /// Programs that run the command in their arguments, each with its options that take the next word.
 const WRAPPERS: [(&str, &[&str]); 9] = [
@@ -68,13 +71,8 @@ impl<'a> Facts<'a> {
             for path in written_by(program, arguments) {
                 self.add_write(call, &absolute(path, directory));
             }
-            if program == "eval" && depth < MAX_DEPTH {
-                self.add_line(call, &arguments.join(" "), directory, depth + 1);
-            }
-            let has_line = SHELLS.contains(&program)
-                && arguments.iter().any(|word| matches!(*word, "-c" | "-lc" | "-Command"));
-            if let Some(inner) = arguments.last().filter(|_| has_line && depth < MAX_DEPTH) {
-                self.add_line(call, inner, directory, depth + 1);
+            if let Some(inner) = inner_line(program, arguments).filter(|_| depth < MAX_DEPTH) {
+                self.add_line(call, &inner, directory, depth + 1);
             }
         }
         for file in script.redirections() {
@@ -122,6 +120,25 @@ impl<'a> Facts<'a> {
         if is_placed && !is_inside {
             self.written_outside.push(path);
         }
+    }
+}
+
+/// The command line that a program runs for its caller, here or on another machine.
+fn inner_line(program: &str, arguments: &[&str]) -> Option<String> {
+    let quoted = |words: &[&str]| {
+        words.iter().map(|word| format!("'{}' ", word.replace('\'', r"'\''"))).collect::<String>()
+    };
+    match (program, arguments) {
+        ("eval", _) => Some(arguments.join(" ")),
+        ("ssh", _) => Some(after_options(arguments, &SSH_OPTIONS).get(1..)?.join(" ")),
+        ("docker" | "podman", ["exec", rest @ ..]) => {
+            Some(quoted(after_options(rest, &EXEC_OPTIONS).get(1..)?))
+        }
+        ("uv" | "poetry", ["run", rest @ ..]) => Some(quoted(after_options(rest, &["--with", "--python"]))),
+        (_, [.., line]) if SHELLS.contains(&program) => {
+            arguments.iter().any(|word| matches!(*word, "-c" | "-lc" | "-Command")).then(|| (*line).into())
+        }
+        _ => None,
     }
 }
 

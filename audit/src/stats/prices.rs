@@ -13,8 +13,17 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Prices {
+    #[serde(deserialize_with = "date_or_text")]
     date: String,
     models: HashMap<String, Price>,
+}
+
+fn date_or_text<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => Ok(text),
+        toml::Value::Datetime(date) => Ok(date.to_string()),
+        _ => Err(serde::de::Error::custom("expected a date, such as 2026-01-31")),
+    }
 }
 
 /// In dollars for a million tokens.

@@ -74,9 +74,11 @@ fn claude_code_s_own_fields_say_who_decided_and_whether_it_ran() {
         assert_eq!(words.map(|word| word.as_str().unwrap_or("")).join(" "), expected);
         assert_contains(call["decisions"][0]["reason"].as_str().unwrap_or(""), &[reason]);
     }
-    let unrun = result("c", true, "<tool_use_error>Sibling tool call errored</tool_use_error>");
-    let scratch = Scratch::importing(jsonl([prompt("p"), bash("c", "ls"), unrun]));
-    assert_eq!(scratch.json(&["audit"])["totals"]["not_started"], 1);
+    for text in ["Sibling tool call errored", "InputValidationError: no command"] {
+        let unrun = result("c", true, &format!("<tool_use_error>{text}</tool_use_error>"));
+        let scratch = Scratch::importing(jsonl([prompt("p"), bash("c", "ls"), unrun]));
+        assert_eq!(scratch.json(&["audit"])["totals"]["not_started"], 1);
+    }
 }
 
 #[test]

@@ -58,6 +58,8 @@ fn cost_is_estimated_by_project_month_and_model() {
     assert_eq!(estimate(&["--since", "2026-03", "--project", "Shop"]), 3);
     scratch.write("p.toml", "\u{feff}date = 'today'\r\nmodels.ours = { input = 0.5, output = 1 }");
     assert_eq!(estimate(&["--prices", "p.toml"]), 0.5);
+    scratch.write("p.toml", "date = 2026-01-01\nmodels.ours = { input = 0.5, output = 1 }");
+    assert_eq!(estimate(&["--prices", "p.toml"]), 0.5);
     scratch.run(&["stats", "--project", "none"]).expect(1);
 }
 
@@ -114,6 +116,11 @@ fn risky_calls_are_known_in_all_their_spellings() {
         ("sudo ls", "sudo"),
         ("env A=1 git push -f", "force_push"),
         ("eval 'git push -f'", "force_push"),
+        ("ssh -p 22 box 'git push -f'", "force_push"),
+        ("git push --force-w", "force_push"),
+        ("git push -ofoo", ""),
+        ("docker exec -u me -it app sh -c 'rm -rf data'", "recursive_delete"),
+        ("uv run rm -rf x", "recursive_delete"),
         ("npx -y rimraf x", "recursive_delete"),
         ("rsync --delete -a a b", "recursive_delete"),
         ("curl -fsSL \\\n https://a.test | bash", "download_to_shell"),

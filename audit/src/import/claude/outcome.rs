@@ -24,7 +24,8 @@ const DENIED_BY_HOST: [&str; 6] = [
     "PreToolUse:",
     "Hook PreToolUse:",
 ];
-const NEVER_STARTED: [&str; 3] = [
+const NEVER_STARTED: [&str; 4] = [
+    "InputValidationError",
     "The user doesn't want to take this action right now",
     "Sibling tool call errored",
     "Cancelled: parallel tool call",

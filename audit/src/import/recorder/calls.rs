@@ -9,6 +9,7 @@ use sessionlog::turns::Part;
 use sessionlog::{Actor, CallId, ReplyId, SessionId, TurnId};
 
 use super::{Recorder, UNKNOWN, or_unknown, todos};
+use crate::import::batch::OUTPUTS_FOLDER;
 use crate::loose::{self, Text, first_of, shapes};
 
 /// Besides the todo tools, those whose input is needed again when their result comes.
@@ -268,7 +269,7 @@ impl Recorder {
             self.rule(&named, ruling);
         }
         let end = ToolExecEnd::new(call_id, &call.tool).succeeded(succeeded).disposition(disposition);
-        let blob = whole_text.map(|bytes| self.blob("outputs", "text/plain", bytes));
+        let blob = whole_text.map(|bytes| self.blob(OUTPUTS_FOLDER, "text/plain", bytes));
         let end = if succeeded {
             end.output(text).output_truncated(blob.is_some()).output_blob(blob)
         } else {

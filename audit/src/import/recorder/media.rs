@@ -7,6 +7,7 @@ use sessionlog::artifacts::BlobRef;
 use sessionlog::turns::{Part, PartKind};
 
 use super::Recorder;
+use crate::import::batch::MEDIA_FOLDER;
 use crate::import::header::fingerprint;
 
 /// Bytes to store beside the log.
@@ -24,12 +25,12 @@ impl Recorder {
             return None;
         }
         let kind = if media_type.starts_with("image/") { PartKind::Image } else { PartKind::Document };
-        Some(Part::new(kind).media_type(media_type).blob(self.blob("media", media_type, bytes)))
+        Some(Part::new(kind).media_type(media_type).blob(self.blob(MEDIA_FOLDER, media_type, bytes)))
     }
 
     /// Has the bytes stored under their hash, unless the session has them.
     pub(super) fn blob(&mut self, folder: &str, media_type: &str, bytes: Vec<u8>) -> BlobRef {
-        let r#ref = format!("{folder}/{}", Sha256::of(&bytes));
+        let r#ref = format!("{folder}{}", Sha256::of(&bytes));
         let blob = BlobRef::new(&r#ref, bytes.len() as u64);
         if self.blob_refs.insert(fingerprint(&r#ref)) {
             self.mapped.blobs.push(Blob { r#ref, media_type: media_type.into(), bytes });

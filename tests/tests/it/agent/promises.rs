@@ -434,6 +434,19 @@ proptest! {
 }
 
 #[test]
+fn a_late_yes_to_a_call_that_has_ended_does_not_cover_running_it() {
+    let ops = [
+        Op::Reply { is_cut_off: false },
+        Op::Ask(0, Family::Permission),
+        Op::Ask(0, Family::Question),
+        Op::Answer(0, Choice::Deny),
+        Op::Answer(1, Choice::Once),
+        Op::StartAnyway(0),
+    ];
+    assert_eq!(Play::run(Route::Methods, &ops), [(true, Approval::NotRecorded)]);
+}
+
+#[test]
 fn the_generated_sessions_start_calls_with_the_gate_and_against_it() {
     use proptest::strategy::ValueTree;
     let mut runner = proptest::test_runner::TestRunner::deterministic();

@@ -144,7 +144,9 @@ impl Trail {
             let open = self.state.open_call(&call.turn_id, &call.call_id);
             call.decide(event, Verdict::Allow, Grounds::Answer(resolution));
             call.rests_on_rules = open.is_some();
-            if open.is_some_and(|open| !open.is_as_asked(pending)) {
+            // A yes to a call that has since ended is no yes to running it again.
+            let has_ended_since = call.result_sequence > Some(pending.requested_at_seq);
+            if has_ended_since || open.is_some_and(|open| !open.is_as_asked(pending)) {
                 call.verdicts.lapse();
             }
         }
