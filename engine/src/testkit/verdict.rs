@@ -133,7 +133,17 @@ impl World {
         let goal = main.state().goal()?;
         let counted = goal.tokens_used + goal.sub_agents_used.tokens;
         let spent: u64 = logs.charges.iter().map(|(number, _)| tokens_of(*number)).sum();
-        (counted != spent).then(|| format!("the goal was charged {counted} tokens, but {spent} were spent"))
+        // A sub-agent that is killed between a write and its sync leaves a reply that its parent can count, and that a
+        // later power cut takes. Those tokens were spent, although no log shows the reply.
+        let mut right_totals = BTreeSet::from([spent]);
+        for (number, response) in &self.responses {
+            let is_logged = logs.charges.iter().any(|(charged, _)| charged == number);
+            if response.session != *main.id() && response.life != self.life && !is_logged {
+                right_totals.extend(right_totals.clone().into_iter().map(|total| total + tokens_of(*number)));
+            }
+        }
+        (!right_totals.contains(&counted))
+            .then(|| format!("the goal was charged {counted} tokens, but {spent} were spent"))
     }
 
     fn audit_disagrees(&self, logs: &Logs) -> Option<String> {
