@@ -23,7 +23,12 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let released = parse(&fs::read_to_string(list)?);
     let today = facts::of_crates(files)?;
 
-    let broken: Vec<&Fact> = released.difference(&today).collect();
+    // No program can tell whether a private field has a name.
+    let is_renamed = |Fact { item, text }: &Fact| {
+        let named = text.strip_suffix("(_)").filter(|text| text.starts_with("struct "));
+        named.is_some_and(|text| today.contains(&Fact { item: item.clone(), text: text.into() }))
+    };
+    let broken: Vec<&Fact> = released.difference(&today).filter(|fact| !is_renamed(fact)).collect();
     for Fact { item, text } in &broken {
         eprintln!("gone or changed: {item}: {text}");
     }
