@@ -78,6 +78,7 @@ mod record;
 #[cfg(feature = "remote")]
 pub mod remote;
 mod replay;
+mod retry;
 mod routing;
 mod session_handle;
 mod store;

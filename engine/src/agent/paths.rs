@@ -32,7 +32,11 @@ pub fn resolve_path(path: impl AsRef<Path>, root: impl AsRef<Path>) -> io::Resul
     let resolved = walk(start, &path, &mut 0)?.into_os_string().into_string();
     let resolved =
         resolved.map_err(|_| io::Error::new(io::ErrorKind::InvalidFilename, "the path is not Unicode"))?;
-    Ok(resolved.strip_prefix(r"\\?\").unwrap_or(&resolved).to_owned())
+    // Windows resolves to `\\?\C:\app` and `\\?\UNC\server\share`. People and rules write them without the prefix.
+    Ok(match resolved.strip_prefix(r"\\?\UNC\") {
+        Some(share) => format!(r"\\{share}"),
+        None => resolved.strip_prefix(r"\\?\").unwrap_or(&resolved).to_owned(),
+    })
 }
 
 /// Follows `path` from `here`, which is resolved already, so that `..` is its real parent.
@@ -63,6 +67,8 @@ fn step(here: PathBuf, name: &Path, links: &mut u32) -> io::Result<PathBuf> {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             Ok(next)
         }
+        // On Windows no file can have a name such as `*.rs`, and looking for one is an error of its own.
+        Err(error) if cfg!(windows) && error.kind() == io::ErrorKind::InvalidFilename => Ok(next),
         Err(error) => Err(error),
     }
 }

@@ -1,50 +1,25 @@
-//! Folders and files as the rest of the engine uses them: whole reads and writes, and errors that say where.
+//! Folders as the rest of the engine uses them: atomic replacement, syncs, and errors that say where.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Access, Contention, Fs, LockGuard, Mapping, RawFile, SyncPoint};
+use super::error::{IoError, Result, context, found};
+use super::reopened::Reopened;
+use super::{Access, Contention, File, Fs, LockGuard, Rules, SyncPoint};
 use crate::error::or_warn;
 
-const COPY_CHUNK_BYTES: u64 = 1 << 20;
-
-/// A failed call, with what was being done and to what.
-#[derive(Debug)]
-pub(crate) struct IoError {
-    pub action: &'static str,
-    pub path: PathBuf,
-    pub source: io::Error,
-}
-
-type Result<T> = std::result::Result<T, IoError>;
-
-impl IoError {
-    pub fn kind(&self) -> ErrorKind {
-        self.source.kind()
-    }
-}
-
-fn context<T>(result: io::Result<T>, action: &'static str, path: &Path) -> Result<T> {
-    result.map_err(|source| IoError { action, path: path.to_owned(), source })
-}
-
-/// Turns "there is no such file" into `None`.
-fn found<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
-}
+/// The name of a file that is still being written. One name serves every file, so crashes cannot pile up leftovers.
+const TEMPORARY: &str = "incoming.tmp";
 
 /// Which syncs make a replaced file durable.
 #[derive(Clone, Copy)]
 pub(crate) enum Syncs {
     /// None: the file is a cache.
     None,
-    /// That of its bytes. The caller syncs the folder later.
+    /// The file's bytes are synced. The caller syncs the folder later.
     Bytes(SyncPoint),
-    /// That of its bytes, and then that of the folder.
+    /// The file's bytes are synced, and after the rename the folder is.
     BytesAndName(SyncPoint, SyncPoint),
 }
 
@@ -61,13 +36,18 @@ impl Dir {
         Self { fs, path, may_map: true }
     }
 
-    /// The same folder, for when the disk is suspect: a read error in a mapping would kill the process.
+    /// The same folder, but its files are read without mapping them. Use it where the disk may be failing: a read
+    /// error in a mapping kills the process.
     pub fn unmapped(&self) -> Self {
         Self { may_map: false, ..self.clone() }
     }
 
     pub fn may_map(&self) -> bool {
         self.may_map
+    }
+
+    pub fn rules(&self) -> Rules {
+        self.fs.rules()
     }
 
     pub fn path(&self) -> &Path {
@@ -123,7 +103,6 @@ impl Dir {
 
     /// Makes the folder and those above it, and makes their names durable.
     pub fn create_with_parents(&self) -> Result<()> {
-        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
         let Some(parent) = self.parent() else { return Ok(()) };
         parent.create_with_parents()?;
         if !self.exists()? {
@@ -131,15 +110,8 @@ impl Dir {
         }
         // Synced even if it exists: whoever made it a moment ago may not have got that far.
         match parent.sync(SyncPoint::StoreFolders) {
-            // Such a folder is the system's, and was there long before.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    PermissionDenied | ReadOnlyFilesystem | InvalidInput | Unsupported
-                ) =>
-            {
-                Ok(())
-            }
+            // A folder that we cannot sync, such as `/` or `C:\Users`, is the system's, and was there long before.
+            Err(error) if is_out_of_reach(error.kind()) => Ok(()),
             other => other,
         }
     }
@@ -168,18 +140,35 @@ impl Dir {
 
     pub fn open(&self, name: &str, access: Access) -> Result<File> {
         let path = self.join(name);
-        Ok(File { raw: context(self.fs.open(&path, access), "open", &path)?, path })
+        let raw = context(self.fs.open(&path, access), "open", &path)?;
+        Ok(File::new(raw, path))
+    }
+
+    /// Prepares a file that was opened for reading to be held for a long time, without being in anybody's way.
+    ///
+    /// On Unix it simply stays open. On Windows it is closed between calls, and cannot be mapped. A call then fails as
+    /// [`Gone`](super::Gone) if the file is no longer there, or no longer starts with `header`.
+    pub fn hold_loosely(&self, file: File, header: &[u8]) -> File {
+        match self.rules() {
+            Rules::Unix => file,
+            Rules::Windows => {
+                let path = file.path().to_owned();
+                let reopened = Reopened { fs: self.fs.clone(), path: path.clone(), header: header.to_vec() };
+                File::new(Box::new(reopened), path)
+            }
+        }
     }
 
     /// Opens a file in order to change it in place. If it has another name too, this name first gets a copy of its
     /// own, so that nothing is written through into a backup made with hard links. The caller holds the folder's lock.
     pub fn open_unshared(&self, name: &str) -> Result<File> {
         let file = self.open(name, Access::Write)?;
-        if !context(file.raw.is_shared(), "look at", &file.path)? {
+        if !file.is_shared()? {
             return Ok(file);
         }
         let syncs = Syncs::BytesAndName(SyncPoint::Copy, SyncPoint::RecoveredFolder);
-        self.replace_with(name, syncs, |copy| file.copy_to(copy, 0))?;
+        // The closure owns the original, and so closes it before the rename, as Windows requires.
+        self.replace_with(name, syncs, move |copy| file.copy_to(copy, 0))?;
         self.open(name, Access::Write)
     }
 
@@ -218,24 +207,34 @@ impl Dir {
         syncs: Syncs,
         fill: impl FnOnce(&File) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        // One name serves every file, so crashes cannot pile up leftovers. A leftover is unlinked rather than
-        // emptied, because a power cut can bring the name back while the file is also in use under another.
-        const TEMPORARY: &str = "incoming.tmp";
+        // A leftover is removed rather than emptied. A power cut can bring the temporary name back after a rename, and
+        // then it is a second name of a file that is in use.
         self.remove(TEMPORARY)?;
-        let written = self.open(TEMPORARY, Access::Create).map_err(E::from).and_then(|file| {
-            fill(&file)?;
-            match syncs {
-                Syncs::None => Ok(()),
-                Syncs::Bytes(point) | Syncs::BytesAndName(point, _) => Ok(file.sync(point)?),
-            }
-        });
-        if written.is_err() {
+        if let Err(error) = self.write_temporary(syncs, fill) {
             // On a full disk, give the space back.
             or_warn(self.remove(TEMPORARY), "remove a temporary file");
+            return Err(error);
         }
-        written?;
         self.rename(TEMPORARY, name)?;
-        if let Syncs::BytesAndName(_, point) = syncs { Ok(self.sync(point)?) } else { Ok(()) }
+        if let Syncs::BytesAndName(_, point) = syncs {
+            self.sync(point)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the temporary file, syncs it if asked to, and closes it.
+    fn write_temporary<E: From<IoError>>(
+        &self,
+        syncs: Syncs,
+        fill: impl FnOnce(&File) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let file = self.open(TEMPORARY, Access::Create)?;
+        fill(&file)?;
+        // Sync before the rename. Otherwise a power cut could keep the new name and lose the bytes.
+        if let Syncs::Bytes(point) | Syncs::BytesAndName(point, _) = syncs {
+            file.sync(point)?;
+        }
+        Ok(())
     }
 
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
@@ -254,7 +253,9 @@ impl Dir {
         match self.remove(name) {
             Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => {
                 let child = self.child(name);
-                child.list()?.iter().try_for_each(|name| child.remove_tree(name))?;
+                for entry in child.list()? {
+                    child.remove_tree(&entry)?;
+                }
                 self.remove(name)
             }
             other => other,
@@ -289,74 +290,8 @@ impl Dir {
     }
 }
 
-/// An open file, and the path by which it was opened.
-pub(crate) struct File {
-    raw: Box<dyn RawFile>,
-    path: PathBuf,
-}
-
-impl File {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Fills `buffer`, or as much of it as the file has, and says how much that was.
-    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
-        let mut filled = 0;
-        while filled < buffer.len() {
-            match self.raw.read_at(&mut buffer[filled..], offset + filled as u64) {
-                Ok(0) => break,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                other => filled += context(other, "read", &self.path)?,
-            }
-        }
-        Ok(filled)
-    }
-
-    /// Reads up to `len` bytes. The caller has checked `len`.
-    pub fn read_range(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; len as usize];
-        let filled = self.read_at(&mut bytes, offset)?;
-        bytes.truncate(filled);
-        Ok(bytes)
-    }
-
-    /// Writes all of `bytes`.
-    pub fn write_at(&self, mut bytes: &[u8], mut offset: u64) -> Result<()> {
-        while !bytes.is_empty() {
-            let written = match self.raw.write_at(bytes, offset) {
-                Ok(0) => Err(ErrorKind::WriteZero.into()),
-                Err(error) if error.kind() == ErrorKind::Interrupted => Ok(0),
-                other => other,
-            };
-            let written = context(written, "write", &self.path)?;
-            bytes = &bytes[written..];
-            offset += written as u64;
-        }
-        Ok(())
-    }
-
-    /// Copies what is now in this file, from `offset` on, to the start of `target`.
-    pub fn copy_to(&self, target: &File, offset: u64) -> Result<()> {
-        let len = self.len()?;
-        (offset..len).step_by(COPY_CHUNK_BYTES as usize).try_for_each(|start| {
-            target.write_at(&self.read_range(start, COPY_CHUNK_BYTES.min(len - start))?, start - offset)
-        })
-    }
-
-    pub fn len(&self) -> Result<u64> {
-        context(self.raw.len(), "measure", &self.path)
-    }
-
-    pub fn set_len(&self, len: u64) -> Result<()> {
-        context(self.raw.set_len(len), "trim", &self.path)
-    }
-
-    pub fn sync(&self, point: SyncPoint) -> Result<()> {
-        context(self.raw.sync(point), "sync", &self.path)
-    }
-
-    pub fn map(&self) -> Result<Mapping> {
-        context(self.raw.map(), "map", &self.path)
-    }
+/// Whether an error says that the call is not allowed or not possible there, rather than that the disk failed.
+fn is_out_of_reach(kind: ErrorKind) -> bool {
+    use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+    matches!(kind, PermissionDenied | ReadOnlyFilesystem | InvalidInput | Unsupported)
 }

@@ -4,33 +4,44 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use super::{Access, Contention, Fs, LockGuard, Mapping, RawFile, SyncPoint, platform};
+use super::platform::{self, retry_while_busy};
+use super::{Access, Contention, Fs, LockGuard, Mapping, RawFile, Rules, SyncPoint};
 
 pub(crate) struct DiskFs;
 
 impl Fs for DiskFs {
+    fn rules(&self) -> Rules {
+        platform::RULES
+    }
+
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn RawFile>> {
-        let (write, create) = (access != Access::Read, access == Access::Create);
-        Ok(Box::new(
-            platform::private_file().read(true).write(write).create(create).truncate(create).open(path)?,
-        ))
+        let create = access == Access::Create;
+        let mut options = platform::private_file();
+        options.read(true).write(access != Access::Read).create(create).truncate(create);
+        Ok(Box::new(retry_while_busy(|| options.open(path))?))
     }
 
     fn len(&self, path: &Path) -> io::Result<u64> {
-        Ok(fs::metadata(path)?.len())
+        Ok(retry_while_busy(|| fs::metadata(path))?.len())
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().into_string().ok()));
-        names.filter_map(Result::transpose).collect()
+        let mut names = Vec::new();
+        for entry in retry_while_busy(|| fs::read_dir(path))? {
+            if let Ok(name) = entry?.file_name().into_string() {
+                names.push(name);
+            }
+        }
+        Ok(names)
     }
 
     fn list_folders(&self, path: &Path) -> io::Result<Vec<String>> {
         let mut names = Vec::new();
-        for entry in fs::read_dir(path)? {
+        for entry in retry_while_busy(|| fs::read_dir(path))? {
             let entry = entry?;
-            if entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && entry.path().is_dir())
-            {
+            // The listing already has each entry's type. Only a link costs another call.
+            let Ok(kind) = entry.file_type() else { continue };
+            if kind.is_dir() || kind.is_symlink() && entry.path().is_dir() {
                 names.push(entry.file_name().to_string_lossy().into_owned());
             }
         }
@@ -42,7 +53,7 @@ impl Fs for DiskFs {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
+        retry_while_busy(|| fs::rename(from, to))
     }
 
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -50,7 +61,7 @@ impl Fs for DiskFs {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        if fs::symlink_metadata(path)?.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) }
+        retry_while_busy(|| platform::remove(path))
     }
 
     fn sync_dir(&self, path: &Path, _: SyncPoint) -> io::Result<()> {
@@ -58,8 +69,10 @@ impl Fs for DiskFs {
     }
 
     fn lock(&self, path: &Path, contention: Contention) -> io::Result<LockGuard> {
+        let mut options = platform::private_file();
+        options.write(true).create(true).truncate(false);
         loop {
-            let file = platform::private_file().write(true).create(true).truncate(false).open(path)?;
+            let file = retry_while_busy(|| options.open(path))?;
             if let Some(lock) = FileLock::take(file, path, contention)? {
                 return Ok(Box::new(lock));
             }
@@ -70,7 +83,7 @@ impl Fs for DiskFs {
 struct FileLock(File);
 
 impl FileLock {
-    /// Locks `file`, which was opened as `path`. Gives nothing if it is worth opening `path` again.
+    /// Locks `file`, which was opened as `path`. Gives `None` if the caller must open `path` and try again.
     fn take(file: File, path: &Path, contention: Contention) -> io::Result<Option<Self>> {
         let locked = match contention {
             Contention::Fail => fs2::FileExt::try_lock_exclusive(&file),
@@ -78,6 +91,10 @@ impl FileLock {
         };
         match locked {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(None),
+            // On Windows the error for a held lock has no kind.
+            Err(error) if error.raw_os_error() == fs2::lock_contended_error().raw_os_error() => {
+                return Err(ErrorKind::WouldBlock.into());
+            }
             other => other?,
         }
         // The log may have been deleted and made again since we opened the file. A lock on the old file
@@ -118,6 +135,7 @@ impl RawFile for File {
     }
 
     fn sync(&self, _: SyncPoint) -> io::Result<()> {
+        // This is `fdatasync` on Linux, `F_FULLFSYNC` on macOS and `FlushFileBuffers` on Windows.
         self.sync_data()
     }
 
@@ -126,7 +144,8 @@ impl RawFile for File {
     }
 }
 
-#[cfg(test)]
+// On Windows a removed file may keep its name for as long as it is open.
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 

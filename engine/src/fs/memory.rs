@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Component, Path};
 use std::sync::{Arc, Condvar, Mutex};
 
-use super::{Access, Contention, Fs, LockGuard, Mapping, RawFile, SyncPoint};
+use super::{Access, Contention, Fs, LockGuard, Mapping, RawFile, Rules, SyncPoint};
 use crate::mutex::{lock, wait_while};
 
 #[derive(Default)]
@@ -106,6 +106,10 @@ impl Folder {
 }
 
 impl Fs for MemoryFs {
+    fn rules(&self) -> Rules {
+        Rules::Unix
+    }
+
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn RawFile>> {
         let file = self.file(path, access == Access::Create)?;
         if access == Access::Create {

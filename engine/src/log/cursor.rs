@@ -285,7 +285,9 @@ impl Cursor {
                 Ok(Step::Frame(header)) if header.next_sequence() > self.from => return Ok(Some(header)),
                 Ok(Step::Frame(_)) => self.skip_records(),
                 // A frame that does not follow ours is either stale (R4), or shows that ours is.
-                Ok(Step::End(Fault::Chain)) | Err(Error::Damaged(_)) if doubted != Some(self.position) => {
+                Ok(Step::End(Fault::Chain)) | Err(Error::Damaged(_) | Error::Replaced(_))
+                    if doubted != Some(self.position) =>
+                {
                     doubted = Some(self.position);
                     self.reopen()?;
                 }

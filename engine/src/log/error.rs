@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use sessionlog_format::Fault;
 
-use crate::fs::IoError;
+use crate::fs::{Gone, IoError};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -53,7 +53,12 @@ impl Error {
 
 impl From<IoError> for Error {
     fn from(error: IoError) -> Self {
-        Self::Io(error)
+        let log = || error.path.parent().unwrap_or(&error.path).to_owned();
+        match error.gone() {
+            Some(Gone::WithItsFolder) => Self::Missing(log()),
+            Some(Gone::Alone) => Self::Replaced(log()),
+            None => Self::Io(error),
+        }
     }
 }
 

@@ -35,6 +35,8 @@ impl Segment {
                 |header| if header.first_sequence == first_sequence { Ok(header) } else { Err(Fault::Chain) },
             )
             .map_err(|fault| Error::from_fault(file.path().to_owned(), 0, Some(first_sequence), fault))?;
+        // The header has a random salt, so it tells this file from any that replaces it.
+        let file = dir.hold_loosely(file, &bytes);
         // Some file systems cannot map; plain reads work on all.
         let window = match (is_sealed && dir.may_map()).then(|| file.map()) {
             Some(Ok(mapping)) => Window::Mapped(mapping),

@@ -4,12 +4,12 @@ use std::io::ErrorKind;
 
 use super::{Config, Error, Lock, Result};
 use crate::error::or_warn;
-use crate::fs::{Contention, Dir, SyncPoint};
+use crate::fs::{Contention, Dir, FolderLock, SyncPoint};
 
 /// Starts the name of each folder of ours. The store may have been put where somebody already had a `tmp`.
 const PREFIX: &str = "sessionlog-";
 
-/// Whoever works in a folder here holds its lock, so one that can be locked is a dead process's litter.
+/// Whoever works in a folder here holds its lock, so one that can be locked was left by a process that died.
 pub(crate) struct Staging<'a> {
     pub dir: Dir,
     pub config: &'a Config,
@@ -28,7 +28,7 @@ impl Staging<'_> {
         for dir in self.names() {
             if dir.create()? {
                 match Lock::take(&dir, Contention::Fail) {
-                    // A sweep took it for litter before we had locked it.
+                    // A sweep took it for a leftover before we had locked it.
                     Err(Error::Locked { .. } | Error::Missing(_)) => {}
                     other => return other,
                 }
@@ -49,7 +49,9 @@ impl Staging<'_> {
                 other => other?,
             }
             // Sync before removing any file. Otherwise a power cut could bring the log back with holes in it.
-            parent.map_or(Ok(()), |parent| parent.sync(SyncPoint::Delete))?;
+            if let Some(parent) = parent {
+                parent.sync(SyncPoint::Delete)?;
+            }
             return lock.destroy();
         }
         Err(Error::Exists(self.dir.path().to_owned()))
@@ -57,26 +59,42 @@ impl Staging<'_> {
 
     /// Removes what dead processes left. `logs` is the folder from which logs are deleted.
     pub fn sweep(&self, logs: &Dir) -> Result<()> {
-        let is_ours = |name: &String| {
-            name.strip_prefix(PREFIX)
-                .is_some_and(|hex| hex.len() == 16 && u64::from_str_radix(hex, 16).is_ok())
-        };
-        let litter: Vec<_> = self.dir.list()?.into_iter().filter(is_ours).collect();
-        if !litter.is_empty() {
-            // Some may be logs whose deleter died before it synced the rename.
+        let names = self.dir.list()?;
+        if names.iter().any(|name| is_ours(name)) {
+            // Some may be logs whose deleter died before it synced the rename. If their files went first, a power cut
+            // could bring them back with holes.
             logs.sync(SyncPoint::Sweep)?;
         }
-        for name in litter {
-            // This first try takes a symbolic link away without following it.
-            if self.dir.remove(&name).is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty) {
-                // Litter that cannot be removed now does no harm, and the next sweep tries again.
-                match Lock::take(&self.dir.child(&name), Contention::Fail).and_then(Lock::destroy) {
-                    // Its maker is still at work, or another sweep was quicker.
-                    Err(Error::Locked { .. } | Error::Missing(_)) => {}
-                    swept => _ = or_warn(swept, "remove a leftover folder"),
-                }
+        // A leftover that cannot be removed now does no harm, and the next sweep tries again.
+        for name in names.iter().filter(|name| is_ours(name)) {
+            or_warn(self.remove_if_abandoned(name), "remove a leftover folder");
+        }
+        // Windows keeps a folder's lock files beside it, so they can outlast it.
+        for name in &names {
+            if let Some(folder) = FolderLock::folder_of(name).filter(|folder| is_ours(folder))
+                && matches!(self.dir.child(folder).exists(), Ok(false))
+                && matches!(self.dir.len(name), Ok(Some(_)))
+            {
+                or_warn(FolderLock::remove_if_free(&self.dir, name), "remove a leftover lock file");
             }
         }
         Ok(())
     }
+
+    fn remove_if_abandoned(&self, name: &str) -> Result<()> {
+        // This first try takes an empty folder away, and a symbolic link without following it.
+        if !self.dir.remove(name).is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty) {
+            return Ok(());
+        }
+        match Lock::take(&self.dir.child(name), Contention::Fail).and_then(Lock::destroy) {
+            // Its maker is still at work, or another sweep was quicker.
+            Err(Error::Locked { .. } | Error::Missing(_)) => Ok(()),
+            other => other,
+        }
+    }
+}
+
+/// Whether [`Staging::names`] could have given this name.
+fn is_ours(name: &str) -> bool {
+    name.strip_prefix(PREFIX).is_some_and(|hex| hex.len() == 16 && u64::from_str_radix(hex, 16).is_ok())
 }

@@ -78,10 +78,11 @@ impl Writer {
             writer.synced_offset = writer.written_through.offset;
             // This also syncs the folder, with the names of the segments in it.
             writer.advance_head()?;
+            // Windows does not rename a folder that holds an open file.
+            writer.file.close();
             writer.lock.as_mut().ok_or(Error::Poisoned)?.move_to(target)?;
             writer.staged = false;
             target.parent().map_or(Ok(()), |parent| parent.sync(SyncPoint::Publish))?;
-            // Errors should name the file where it is now.
             writer.file = target.open(&segment_name(writer.written_through.segment), Access::Write)?;
             Ok(())
         })
@@ -214,6 +215,8 @@ impl Writer {
 
     /// Lets go of the lock, without a sync.
     pub fn release(&mut self) {
+        // On Windows an open file would keep the next holder of the lock from replacing or deleting it.
+        self.file.close();
         if let Some(lock) = self.lock.take().filter(|_| self.staged) {
             // What cannot be removed now is swept up later.
             or_warn(lock.destroy(), "remove an unfinished log");

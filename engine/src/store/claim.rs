@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::ErrorKind;
 
 use super::Store;
+use super::folder_names::new_name;
 use crate::fs::{Contention, LockGuard};
 use crate::{Result, SessionId};
 
@@ -34,7 +35,8 @@ impl Store {
         let job = SessionId::new(job)?;
         // The store's folders may not exist yet.
         self.staging()?;
-        match self.0.layout.root.lock(&format!("{job}.claim"), Contention::Fail) {
+        let name = new_name(self.root(), format!("{job}.claim"));
+        match self.root().lock(&name, Contention::Fail) {
             Ok(guard) => Ok(Some(Claim { job, _guard: guard })),
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
             Err(error) => Err(error.into()),

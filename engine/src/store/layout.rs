@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::folder_names::{name_in, session_in, session_named};
 use crate::agent::resolve_path;
 use crate::fs::{Dir, SyncPoint};
 use crate::log::{Config, Staging};
@@ -26,7 +27,7 @@ impl Layout {
     }
 
     pub fn session(&self, id: &SessionId) -> Dir {
-        self.sessions.child(&folder_name(id))
+        self.sessions.child(&name_in(&self.sessions, id))
     }
 
     /// The folders that only the store may write. That is its whole folder, unless the workspace is in there too.
@@ -43,8 +44,12 @@ impl Layout {
     }
 
     pub fn session_ids(&self) -> Result<Vec<SessionId>> {
-        let mut ids: Vec<_> =
-            self.sessions.list_folders()?.iter().filter_map(|name| session_named(name)).collect();
+        let mut ids: Vec<_> = self
+            .sessions
+            .list_folders()?
+            .iter()
+            .filter_map(|name| session_in(&self.sessions, name))
+            .collect();
         ids.sort_unstable();
         Ok(ids)
     }
@@ -52,8 +57,10 @@ impl Layout {
     /// The folders among the sessions that are not empty, and whose names stand for no id.
     pub fn stray_folders(&self) -> Result<Vec<PathBuf>> {
         let names = self.sessions.list_folders()?;
-        let strays =
-            names.iter().filter(|name| session_named(name).is_none()).map(|name| self.sessions.child(name));
+        let strays = names
+            .iter()
+            .filter(|name| session_in(&self.sessions, name).is_none())
+            .map(|name| self.sessions.child(name));
         let holds_something = |dir: &Dir| dir.list().is_ok_and(|names| !names.is_empty());
         Ok(strays.filter(holds_something).map(|dir| dir.path().to_owned()).collect())
     }
@@ -83,35 +90,8 @@ impl Layout {
     }
 }
 
-/// The id itself, unless it has capitals. Then `~` and a bit for each follow, so that ids which differ only in
-/// case get different folders on a disk that ignores case.
-pub(super) fn folder_name(id: &SessionId) -> String {
-    let capitals =
-        id.as_str().bytes().rev().fold(0u128, |bits, byte| bits << 1 | u128::from(byte.is_ascii_uppercase()));
-    if capitals == 0 { id.as_str().to_owned() } else { format!("{id}~{capitals:x}") }
-}
-
-pub(super) fn session_named(name: &str) -> Option<SessionId> {
-    let id = SessionId::new(name.split('~').next()?).ok()?;
-    (folder_name(&id) == name).then_some(id)
-}
-
 /// The session that lives in a folder.
 pub(crate) fn session_of_folder(path: &Path) -> Option<SessionId> {
     session_named(path.file_name()?.to_str()?)
         .filter(|_| path.parent().is_some_and(|parent| parent.ends_with(LogName::SESSIONS)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ids_that_differ_in_case_get_folders_that_differ_in_more() {
-        let ids = ["fix-ci", "Fix-ci", "fix-CI", &"Z".repeat(128)].map(|id| SessionId::new(id).unwrap());
-        let names = ids.each_ref().map(folder_name);
-        assert_eq!(names[..3], ["fix-ci", "Fix-ci~1", "fix-CI~30"]);
-        assert_eq!(names.map(|name| session_named(&name).unwrap()), ids);
-        assert_eq!(session_named("Fix-ci"), None);
-    }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Store;
-use super::layout::{folder_name, session_named};
+use super::folder_names::{plain_name, session_named};
 use crate::fs::{Contention, Dir};
 use crate::log::{Config, Lock};
 use crate::{Result, RouteKey, SessionId, Sha256};
@@ -38,16 +38,17 @@ impl LogName {
     /// The log with this name in one of those two folders, if it is a name that we would give one.
     pub(crate) fn in_folder(folder: &str, name: &str) -> Option<Self> {
         if folder == Self::SESSIONS {
-            return session_named(name).map(Self::Session);
+            return session_named(name).filter(|id| plain_name(id) == name).map(Self::Session);
         }
         let is_hash = name.len() == 32 && name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         is_hash.then(|| Self::Route { hash: name.to_owned() })
     }
 
-    /// Its folder, relative to a store or a remote.
+    /// Its folder, relative to a store or a remote. In a store, a name that Windows cannot use, such as `nul`, may stand
+    /// between underscores: [`Reader::path`](crate::Reader::path) has a session's real folder.
     pub fn folder(&self) -> String {
         match self {
-            Self::Session(id) => format!("{}/{}", Self::SESSIONS, folder_name(id)),
+            Self::Session(id) => format!("{}/{}", Self::SESSIONS, plain_name(id)),
             Self::Route { hash } => format!("{}/{hash}", Self::ROUTES),
             Self::Store => "store".to_owned(),
         }
@@ -73,7 +74,10 @@ impl Store {
     }
 
     pub(crate) fn log_dir(&self, log: &LogName) -> Dir {
-        self.0.layout.root.child(&log.folder())
+        match log {
+            LogName::Session(id) => self.0.layout.session(id),
+            _ => self.0.layout.root.child(&log.folder()),
+        }
     }
 
     /// Locks a log. Only a session is held for long, so only for a session is there no waiting.

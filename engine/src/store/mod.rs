@@ -2,6 +2,7 @@
 
 mod claim;
 mod file_locks;
+mod folder_names;
 mod fork;
 mod layout;
 mod links;
@@ -213,7 +214,8 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// [`Error::Locked`] while a [`Session`] has it, in this process or another.
+    /// [`Error::Locked`] while a [`Session`] has it, in this process or another. On Windows, [`Error::Io`] while a
+    /// [lease](crate::agent::Lease) on it is held, or another program keeps one of its files open.
     ///
     /// # Durability
     ///

@@ -1,12 +1,13 @@
 //! Becoming a session's writer.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Store;
 use crate::error::or_warn;
 use crate::fs::Contention;
 use crate::log::Lock;
 use crate::mail::MailLock;
+use crate::retry::retry;
 use crate::{Error, Result, Session, SessionId};
 
 impl Store {
@@ -84,14 +85,6 @@ impl Store {
 }
 
 /// Tries again for as long as another writer has the session, up to `timeout`.
-pub(crate) fn until_unlocked<T>(timeout: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    const LONGEST_PAUSE: Duration = Duration::from_millis(10);
-    let (started, mut pause) = (Instant::now(), Duration::from_micros(250));
-    loop {
-        match attempt() {
-            Err(Error::Locked { .. }) if started.elapsed() < timeout => std::thread::sleep(pause),
-            outcome => return outcome,
-        }
-        pause = LONGEST_PAUSE.min(pause * 2);
-    }
+pub(crate) fn until_unlocked<T>(timeout: Duration, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    retry(timeout, |error| matches!(error, Error::Locked { .. }), attempt)
 }

@@ -98,8 +98,7 @@ proptest! {
 }
 
 /// A disk with the secret in several segments, a blob, a background log, a fork and a route, and an anchor.
-fn leaky(seed: u64) -> (SimDisk, Anchor) {
-    let disk = SimDisk::new(seed);
+fn leaky(disk: SimDisk) -> (SimDisk, Anchor) {
     let store = open(&disk);
     let mut session = store.open_or_create("s", "/w").unwrap();
     for text in [SECRET, "harmless", SECRET] {
@@ -138,8 +137,8 @@ fn assert_whole_and_erasable(disk: &SimDisk, anchor: Anchor) {
 
 #[test]
 fn the_power_may_fail_at_any_point_of_an_erasure() {
-    for seed in 0..3 {
-        let (disk, anchor) = leaky(seed);
+    for disk in (0..3).map(SimDisk::new).chain([SimDisk::with_windows_rules(3)]) {
+        let (disk, anchor) = leaky(disk);
         let store = open(&disk);
         let (report, cuts) = disk.power_cuts_during(|| erase(&store));
         assert_eq!(report.unwrap().erased.len(), 3);
@@ -149,12 +148,21 @@ fn the_power_may_fail_at_any_point_of_an_erasure() {
 
 #[test]
 fn an_erasure_may_be_killed_or_fail_at_any_call_that_changes_something() {
-    let (rehearsal, _) = leaky(0);
+    interrupt_at_each_change(SimDisk::new);
+}
+
+#[test]
+fn so_it_may_under_the_rules_of_windows() {
+    interrupt_at_each_change(SimDisk::with_windows_rules);
+}
+
+fn interrupt_at_each_change(new_disk: fn(u64) -> SimDisk) {
+    let (rehearsal, _) = leaky(new_disk(0));
     let (store, earlier) = (open(&rehearsal), rehearsal.calls().len());
     assert_eq!(erase(&store).unwrap().erased.len(), 3);
     for (index, _) in rehearsal.calls()[earlier..].iter().enumerate().filter(|(_, call)| !call.only_reads()) {
         for fault in [DiskFault::Kill, DiskFault::Error] {
-            let (disk, anchor) = leaky(0);
+            let (disk, anchor) = leaky(new_disk(0));
             let store = open(&disk);
             disk.fail_after(index, fault);
             _ = erase(&store);
@@ -230,7 +238,7 @@ fn mail_that_a_dead_writer_left_is_erased() {
 
 #[test]
 fn a_background_log_is_erased_in_replicas_and_in_the_bucket() {
-    let ((disk, _), folder) = (leaky(0), tempfile::tempdir().unwrap());
+    let ((disk, _), folder) = (leaky(SimDisk::new(0)), tempfile::tempdir().unwrap());
     let remote = remote::Remote::open(&format!("file://{}", folder.path().display())).unwrap();
     let (store, replicas) = (open(&disk), [1, 2, 3].map(SimDisk::new));
     remote.push(&store, "s").unwrap();

@@ -8,6 +8,7 @@ mod durable_agent;
 mod erasure;
 mod failures;
 mod golden;
+mod platforms;
 mod processes;
 mod projections;
 mod providers;

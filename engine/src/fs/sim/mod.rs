@@ -2,6 +2,7 @@
 
 mod platter;
 mod process;
+mod windows;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use fastrand::Rng;
 
 use self::platter::Platter;
 use self::process::Process;
+use self::windows::Windows;
 use super::memory::Node;
 use super::{Access, Fs, LockGuard, MemoryFs, SyncPoint};
 use crate::mutex::lock;
@@ -80,36 +82,48 @@ pub struct SimDisk(Arc<Mutex<State>>);
 struct State {
     cache: Arc<MemoryFs>,
     platter: Platter,
+    /// Set if the disk follows the rules of Windows.
+    windows: Option<Windows>,
     /// Decides what happens to calls.
-    luck: Rng,
-    /// Decides what power cuts leave. It is apart, so that looking at one does not change what happens next.
-    cut_luck: Rng,
+    rng: Rng,
+    /// Decides what power cuts leave. It is separate, so that looking at one does not change what happens next.
+    cut_rng: Rng,
     /// Counts kills. A store of an earlier generation is dead.
     generation: u64,
+    /// The locks that live stores hold. A slot is emptied when its lock is released.
     locks: Vec<Option<LockGuard>>,
     calls: Vec<DiskCall>,
     /// A fault, and the index of the call that it waits for.
     planned: Option<(usize, DiskFault)>,
+    /// The last fault that happened since the disk was healed.
     struck: Option<DiskFault>,
     full: bool,
     ignored: Option<SyncPoint>,
-    links: bool,
+    has_hard_links: bool,
+    /// While they are being collected, one disk after a power cut for each change so far.
     cuts: Option<Vec<SimDisk>>,
 }
 
 impl SimDisk {
     /// An empty disk.
     pub fn new(seed: u64) -> Self {
-        Self::holding(MemoryFs::default(), seed)
+        Self::holding(MemoryFs::default(), None, seed)
     }
 
-    fn holding(cache: MemoryFs, seed: u64) -> Self {
-        let mut luck = Rng::with_seed(seed);
+    /// An empty disk that refuses what Windows refuses, such as renaming a folder that holds an open file. On it the
+    /// engine works as it does on Windows, whatever system the test runs on.
+    pub fn with_windows_rules(seed: u64) -> Self {
+        Self::holding(MemoryFs::default(), Some(Windows::default()), seed)
+    }
+
+    fn holding(cache: MemoryFs, windows: Option<Windows>, seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
         Self(Arc::new(Mutex::new(State {
             platter: Platter::of(&cache),
             cache: Arc::new(cache),
-            cut_luck: luck.fork(),
-            luck,
+            windows,
+            cut_rng: rng.fork(),
+            rng,
             generation: 0,
             locks: Vec::new(),
             calls: Vec::new(),
@@ -117,15 +131,18 @@ impl SimDisk {
             struck: None,
             full: false,
             ignored: None,
-            links: true,
+            has_hard_links: true,
             cuts: None,
         })))
     }
 
     /// Opens the one store that the disk has, as a new process would.
     pub fn store(&self, options: StoreOptions) -> Store {
-        let process = Process { disk: self.clone(), generation: lock(&self.0).generation };
-        options.on(Arc::new(process), "/simulated".into())
+        options.on(self.process(), "/simulated".into())
+    }
+
+    fn process(&self) -> Arc<Process> {
+        Arc::new(Process { disk: self.clone(), generation: lock(&self.0).generation })
     }
 
     /// Every call that the disk has had, in order.
@@ -143,7 +160,8 @@ impl SimDisk {
     /// Gives space back and drops a fault that is still waiting. Returns the one that struck since the last time.
     pub fn heal(&self) -> Option<DiskFault> {
         let mut state = lock(&self.0);
-        (state.planned, state.full) = (None, false);
+        state.planned = None;
+        state.full = false;
         state.struck.take()
     }
 
@@ -175,7 +193,7 @@ impl SimDisk {
 
     /// Makes hard links fail, as they do on some file systems.
     pub fn forbid_links(&self) {
-        lock(&self.0).links = false;
+        lock(&self.0).has_hard_links = false;
     }
 
     /// The path and the bytes of every file under a folder, in order. This is no call, and meets no fault.
@@ -184,9 +202,9 @@ impl SimDisk {
             match node {
                 Node::File(file) => files.push((path, lock(&file.bytes).to_vec())),
                 Node::Folder(folder) => {
-                    lock(&folder.entries)
-                        .iter()
-                        .for_each(|(name, node)| collect(path.join(name), node, files));
+                    for (name, node) in lock(&folder.entries).iter() {
+                        collect(path.join(name), node, files);
+                    }
                 }
             }
         }
@@ -203,10 +221,11 @@ impl SimDisk {
     ///
     /// `NotFound` if there is no such file.
     pub fn damage(&self, path: impl AsRef<Path>, bytes: &[u8]) -> std::io::Result<()> {
-        let (path, state) = (path.as_ref(), &mut *lock(&self.0));
+        let path = path.as_ref();
+        let state = &mut *lock(&self.0);
         state.cache.remove(path)?;
         state.cache.open(path, Access::Create)?.write_at(bytes, 0)?;
-        state.platter.impose(&state.cache, path)
+        state.platter.make_durable(&state.cache, path)
     }
 }
 
@@ -214,10 +233,20 @@ impl State {
     fn kill(&mut self) {
         self.generation += 1;
         self.locks.fill_with(|| None);
+        if let Some(windows) = &mut self.windows {
+            windows.close_all();
+        }
+    }
+
+    /// Applies a rule of Windows, if the disk follows them.
+    fn on_windows(&self, check: impl FnOnce(&Windows) -> std::io::Result<()>) -> std::io::Result<()> {
+        self.windows.as_ref().map_or(Ok(()), check)
     }
 
     fn after_power_cut(&mut self) -> SimDisk {
-        SimDisk::holding(self.platter.after_power_cut(&mut self.cut_luck), self.cut_luck.u64(..))
+        let files = self.platter.after_power_cut(&mut self.cut_rng);
+        let windows = self.windows.is_some().then(Windows::default);
+        SimDisk::holding(files, windows, self.cut_rng.u64(..))
     }
 }
 

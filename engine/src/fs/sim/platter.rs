@@ -84,7 +84,7 @@ impl Platter {
     }
 
     /// Makes a path durable as it is in the cache.
-    pub fn impose(&mut self, cache: &MemoryFs, path: &Path) -> io::Result<()> {
+    pub fn make_durable(&mut self, cache: &MemoryFs, path: &Path) -> io::Result<()> {
         self.store(&cache.node(path)?);
         let edit = self.edit(cache, path)?;
         self.settle(edit, self.changes.len());

@@ -2,10 +2,12 @@
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::Arc;
 
-use super::platter::{FileChange, Inode};
+use super::platter::FileChange;
+use super::windows::{Handle, Purpose};
 use super::{DiskCall, DiskFault, SimDisk, State};
-use crate::fs::{Access, Contention, Fs, LockGuard, Mapping, RawFile, SyncPoint};
+use crate::fs::{Access, Contention, Fs, LockGuard, Mapping, RawFile, Rules, SyncPoint};
 use crate::mutex::lock;
 
 #[derive(Clone)]
@@ -35,10 +37,15 @@ impl Process {
         }
         let index = state.calls.len();
         state.calls.push(call);
-        let fault = state.planned.take_if(|planned| planned.0 == index).map(|planned| planned.1);
-        state.struck = fault.or(state.struck);
-        state.full |= fault == Some(DiskFault::Full);
+        let fault = state.planned.take_if(|(due, _)| *due == index).map(|(_, fault)| fault);
+        if fault.is_some() {
+            state.struck = fault;
+        }
+        if fault == Some(DiskFault::Full) {
+            state.full = true;
+        }
         let result = act(state, fault.or(state.full.then_some(DiskFault::Full)));
+        // The power could fail right after any change.
         if !call.only_reads() && result.is_ok() && state.cuts.is_some() {
             let cut = state.after_power_cut();
             state.cuts.get_or_insert_default().push(cut);
@@ -63,6 +70,7 @@ impl Process {
             if state.full && state.cache.node(path).is_err() {
                 return Err(failure(DiskFault::Full));
             }
+            state.check_name(path)?;
             add(state)?;
             state.platter.names_changed(&state.cache, &[path])
         })
@@ -77,16 +85,40 @@ impl Process {
     }
 }
 
+impl State {
+    fn check_name(&self, path: &Path) -> io::Result<()> {
+        self.on_windows(|windows| windows.check_name(&self.cache, path))
+    }
+
+    /// Notes that a file is in use, for as long as the result lives.
+    fn note_open(&mut self, handle: Handle) -> Arc<Handle> {
+        let handle = Arc::new(handle);
+        if let Some(windows) = &mut self.windows {
+            windows.opened(&handle);
+        }
+        handle
+    }
+}
+
 impl Fs for Process {
+    fn rules(&self) -> Rules {
+        if lock(&self.disk.0).windows.is_some() { Rules::Windows } else { Rules::Unix }
+    }
+
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn RawFile>> {
         let must_empty = access == Access::Create && !self.create_if_absent(path)?;
         let file = self.atomic(DiskCall::Read, |state| {
+            state.check_name(path)?;
             let inode = state.platter.inode(&state.cache.node(path)?);
             let cached = state.cache.open(path, Access::Write)?;
             Ok(OpenFile {
                 process: self.clone(),
                 cached,
-                inode,
+                handle: state.note_open(Handle {
+                    path: path.to_owned(),
+                    inode,
+                    purpose: Purpose::File(access),
+                }),
                 failed_syncs: state.platter.failed_syncs(inode),
             })
         })?;
@@ -97,7 +129,10 @@ impl Fs for Process {
     }
 
     fn len(&self, path: &Path) -> io::Result<u64> {
-        self.atomic(DiskCall::Read, |state| state.cache.len(path))
+        self.atomic(DiskCall::Read, |state| {
+            state.check_name(path)?;
+            state.cache.len(path)
+        })
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
@@ -114,6 +149,7 @@ impl Fs for Process {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         self.atomic(DiskCall::Write, |state| {
+            state.on_windows(|windows| windows.check_rename(&state.cache, from, to))?;
             state.cache.rename(from, to)?;
             state.platter.names_changed(&state.cache, &[from, to])
         })
@@ -121,12 +157,15 @@ impl Fs for Process {
 
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
         self.add_name(to, |state| {
-            if state.links { state.cache.link(from, to) } else { Err(ErrorKind::Unsupported.into()) }
+            if state.has_hard_links { state.cache.link(from, to) } else { Err(ErrorKind::Unsupported.into()) }
         })
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.atomic(DiskCall::Write, |state| {
+            state.check_name(path)?;
+            let inode = state.platter.inode(&state.cache.node(path)?);
+            state.on_windows(|windows| windows.check_not_mapped(inode))?;
             state.cache.remove(path)?;
             state.platter.names_changed(&state.cache, &[path])
         })
@@ -151,14 +190,18 @@ impl Fs for Process {
         if state.generation != self.generation {
             return Err(failure(DiskFault::Kill));
         }
+        let node = state.cache.node(path)?;
+        let inode = state.platter.inode(&node);
+        let handle = state.note_open(Handle { path: path.to_owned(), inode, purpose: Purpose::Lock });
         state.locks.push(Some(guard));
-        Ok(Box::new(HeldLock { disk: self.disk.clone(), index: state.locks.len() - 1 }))
+        Ok(Box::new(HeldLock { disk: self.disk.clone(), index: state.locks.len() - 1, _handle: handle }))
     }
 }
 
 struct HeldLock {
     disk: SimDisk,
     index: usize,
+    _handle: Arc<Handle>,
 }
 
 impl Drop for HeldLock {
@@ -170,29 +213,35 @@ impl Drop for HeldLock {
 struct OpenFile {
     process: Process,
     cached: Box<dyn RawFile>,
-    inode: Inode,
+    handle: Arc<Handle>,
     /// How many syncs of the file had failed when it was opened. Later failures are reported here too.
     failed_syncs: u64,
 }
 
 impl RawFile for OpenFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.process.atomic(DiskCall::Read, |_| self.cached.read_at(buffer, offset))
+        self.process.atomic(DiskCall::Read, |state| {
+            state.on_windows(|windows| windows.check_not_locked(self.handle.inode))?;
+            self.cached.read_at(buffer, offset)
+        })
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         self.process.call(DiskCall::Write, |state, fault| {
+            state.on_windows(|windows| windows.check_not_locked(self.handle.inode))?;
+            // A full disk still takes a write that needs no new space.
             let grows = offset + bytes.len() as u64 > self.cached.len()?;
             let fault = fault.filter(|fault| grows || *fault != DiskFault::Full);
+            // A fault cuts the write anywhere. Without one, every sixteenth write is short.
             let len = match fault {
-                Some(_) => state.luck.u64(..=bytes.len() as u64) as usize,
-                None if state.luck.u8(..16) == 0 => bytes.len().div_ceil(2),
+                Some(_) => state.rng.u64(..=bytes.len() as u64) as usize,
+                None if state.rng.u8(..16) == 0 => bytes.len().div_ceil(2),
                 None => bytes.len(),
             };
             if len > 0 {
                 self.cached.write_at(&bytes[..len], offset)?;
                 let change = FileChange::Write { offset: offset as usize, bytes: bytes[..len].to_vec() };
-                state.platter.file_changed(self.inode, change);
+                state.platter.file_changed(self.handle.inode, change);
             }
             fault.map_or(Ok(len), |fault| Err(failure(fault)))
         })
@@ -204,20 +253,22 @@ impl RawFile for OpenFile {
 
     fn set_len(&self, len: u64) -> io::Result<()> {
         self.process.atomic(DiskCall::Write, |state| {
-            state.platter.file_changed(self.inode, FileChange::SetLen(len as usize));
+            state.on_windows(|windows| windows.check_not_mapped(self.handle.inode))?;
+            state.platter.file_changed(self.handle.inode, FileChange::SetLen(len as usize));
             self.cached.set_len(len)
         })
     }
 
     fn sync(&self, point: SyncPoint) -> io::Result<()> {
         self.process.call(DiskCall::Sync(point), |state, fault| {
+            state.on_windows(|windows| windows.check_sync(&self.handle))?;
             match fault {
                 Some(DiskFault::Kill) => return Err(failure(DiskFault::Kill)),
-                Some(DiskFault::Error) => state.platter.fail_sync(self.inode, &mut state.luck),
+                Some(DiskFault::Error) => state.platter.fail_sync(self.handle.inode, &mut state.rng),
                 _ if state.ignored == Some(point) => {}
-                _ => state.platter.sync_file(self.inode),
+                _ => state.platter.sync_file(self.handle.inode),
             }
-            if state.platter.failed_syncs(self.inode) == self.failed_syncs {
+            if state.platter.failed_syncs(self.handle.inode) == self.failed_syncs {
                 Ok(())
             } else {
                 Err(failure(DiskFault::Error))
@@ -226,6 +277,23 @@ impl RawFile for OpenFile {
     }
 
     fn map(&self) -> io::Result<Mapping> {
-        self.process.atomic(DiskCall::Map, |_| self.cached.map())
+        self.process.atomic(DiskCall::Map, |state| {
+            let Handle { path, inode, .. } = &*self.handle;
+            let handle =
+                state.note_open(Handle { path: path.clone(), inode: *inode, purpose: Purpose::Mapping });
+            Ok(Box::new(MappedFile { bytes: self.cached.map()?, _handle: handle }) as Mapping)
+        })
+    }
+}
+
+/// A mapping keeps its file in use even after the file has been closed.
+struct MappedFile {
+    bytes: Mapping,
+    _handle: Arc<Handle>,
+}
+
+impl AsRef<[u8]> for MappedFile {
+    fn as_ref(&self) -> &[u8] {
+        (*self.bytes).as_ref()
     }
 }
