@@ -10,6 +10,8 @@ use crate::terminal::{Out, warn};
 
 pub(crate) struct App {
     store_path: Option<PathBuf>,
+    /// The script that runs the command inside an interpreter, if there is one.
+    pub(crate) script: Option<PathBuf>,
     pub(crate) json: bool,
     pub(crate) out: Out,
 }
@@ -20,8 +22,8 @@ pub(crate) fn state_at(session: &Reader, at: Option<u64>) -> Result<SessionState
 }
 
 impl App {
-    pub(crate) fn new(store_path: Option<PathBuf>, json: bool) -> Self {
-        Self { store_path, json, out: Out::new() }
+    pub(crate) fn new(store_path: Option<PathBuf>, json: bool, script: Option<PathBuf>) -> Self {
+        Self { store_path, script, json, out: Out::new() }
     }
 
     pub(crate) fn store_path(&self) -> Result<PathBuf> {

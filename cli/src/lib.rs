@@ -1,5 +1,5 @@
-//! The `sessionlog` command. This library exists so that the benchmark can run it. It has no stable API:
-//! embedders use the `sessionlog` and `sessionlog-audit` crates.
+//! The `sessionlog` command. This library exists so that the benchmark and the Python package can run it. It has no
+//! stable API: embedders use the `sessionlog` and `sessionlog-audit` crates.
 #![doc(hidden)]
 
 mod app;
@@ -7,13 +7,20 @@ mod commands;
 mod failure;
 mod terminal;
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use sessionlog_audit::view;
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let status =
-        commands::Cli::read().and_then(commands::Cli::run).unwrap_or_else(|failure| failure.report());
-    ExitCode::from(status as u8)
+    ExitCode::from(run(None, std::env::args_os().collect()))
+}
+
+/// Runs a command line, and gives its exit status. `script` is the file that was started, if that is not this
+/// process's executable.
+pub fn run(script: Option<PathBuf>, arguments: Vec<OsString>) -> u8 {
+    let outcome = commands::Cli::read(&arguments).and_then(|cli| cli.run(script));
+    outcome.unwrap_or_else(|failure| failure.report()) as u8
 }

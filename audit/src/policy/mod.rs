@@ -105,6 +105,13 @@ impl Policy {
         &self.notes
     }
 
+    /// Has the policy name the mode `auto` if it names none. It then takes back the `full_access` that an earlier
+    /// policy gave a session.
+    #[must_use]
+    pub fn with_default_mode(self) -> Self {
+        Self { mode: Some(self.mode.unwrap_or_default()), ..self }
+    }
+
     /// Makes these the session's rules, in one batch. Call it whenever you open the session: rules that an earlier
     /// version of the policy added are revoked, and those that people granted stay. The mode is set if the policy
     /// names one.

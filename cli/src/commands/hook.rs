@@ -119,7 +119,7 @@ fn install(
     settings: Option<PathBuf>,
     apply: &Apply,
 ) -> Result<Status> {
-    let program = std::env::current_exe().map_err(Error::Read)?;
+    let program = app.script.clone().map_or_else(std::env::current_exe, Ok).map_err(Error::Read)?;
     let installation = hooks::Hook::new(agent, policy, app.store_path()?).install(&program, settings)?;
     installation.notes.iter().for_each(warn);
     if apply.apply {

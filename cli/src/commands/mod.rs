@@ -126,10 +126,10 @@ impl Command {
 }
 
 impl Cli {
-    /// Parses this process's arguments. Help, and wrong usage without `--json`, end the process here.
-    pub(crate) fn read() -> Result<Self> {
-        let parsed = Self::try_parse();
-        let has_flag = || std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    /// Parses a command line. Help, and wrong usage without `--json`, end the process here.
+    pub(crate) fn read(arguments: &[std::ffi::OsString]) -> Result<Self> {
+        let parsed = Self::try_parse_from(arguments);
+        let has_flag = || arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json");
         let is_json = parsed.as_ref().map_or_else(|_| has_flag(), |cli| cli.json);
         terminal::set_json_errors(is_json);
         match parsed {
@@ -141,8 +141,8 @@ impl Cli {
         }
     }
 
-    pub(crate) fn run(self) -> Result<Status> {
-        let app = &mut App::new(self.store, self.json);
+    pub(crate) fn run(self, script: Option<PathBuf>) -> Result<Status> {
+        let app = &mut App::new(self.store, self.json, script);
         if self.command.must_finish() {
             app.out.outlive_reader();
         }
