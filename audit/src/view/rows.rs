@@ -29,6 +29,14 @@ pub fn is_bookkeeping(kind: Kind) -> bool {
     )
 }
 
+/// How the format of a source record starts if a framework adapter of the Python package wrote it.
+const ADAPTER_FORMAT_PREFIX: &str = "adapter:";
+
+/// Whether an event holds a framework's own values. Other events say all that a reader needs of them.
+pub fn is_adapter_record(event: &Event) -> bool {
+    matches!(&event.payload, Payload::SourceRecord(it) if it.format.starts_with(ADAPTER_FORMAT_PREFIX))
+}
+
 /// Describes a session's events in order. It remembers what later events leave out: the titles of
 /// tasks, and the tools of calls.
 pub struct Rows {

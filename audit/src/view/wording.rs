@@ -48,6 +48,9 @@ pub(super) fn conversation(event: &Event) -> Option<Row> {
                 .note(kept)
                 .text(&it.rendered_summary)
         }
+        Payload::HistoryRewoundBefore(it) => {
+            Row::new(Group::User, "Rewound").note(format!("to before #{}", it.message_id))
+        }
         Payload::HistoryRewound(it) => {
             Row::new(Group::User, "Rewound").note(format!("to #{}", it.to_message))
         }
@@ -240,6 +243,7 @@ pub(super) fn session(event: &Event) -> Option<Row> {
             grouped(it.used_tokens),
             grouped(it.effective_max)
         )),
+        Payload::SourceRecord(_) if super::rows::is_adapter_record(event) => row("Saved"),
         Payload::SourceRecord(it) => row("Source record").note(&it.kind).code(&it.raw),
         Payload::ImportProgressed(it) => row("Imported").note(format!("through byte {}", grouped(it.offset))),
         _ => return None,

@@ -61,7 +61,8 @@
  * @property {RowPart[]?} [parts]
  * @property {boolean?} [failed] An error, a failed call or a denial.
  * @property {boolean?} [inherited] Whether it repeats another session's history.
- * @property {boolean?} [rewound] Whether a rewind took it out of the conversation.
+ * @property {boolean?} [rewound] Whether a rewind or an exclusion took it out of the conversation.
+ * @property {boolean?} [hidden] Whether it is a framework adapter's own record, which no list shows.
  * @property {number?} [call] For a result, the event that made its call.
  */
 

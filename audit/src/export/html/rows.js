@@ -70,7 +70,7 @@ function eventSource(events) {
     items: events,
     filters: {
       Story: (event) => event.group !== "other" || Boolean(event.failed),
-      All: () => true,
+      All: (event) => !event.hidden,
       User: (event) => event.group === "user",
       Assistant: (event) => event.group === "assistant",
       Tools: (event) => event.group === "tool" || (event.parts ?? []).some((part) => part.kind === "call"),

@@ -9,7 +9,7 @@ use crate::calls::tools::Tool;
 use crate::calls::{Call, Outcome};
 use crate::export::Options;
 use crate::view::row::{Group, Row, TextKind};
-use crate::view::rows::is_bookkeeping;
+use crate::view::rows::{is_adapter_record, is_bookkeeping};
 use crate::view::text::{grouped, one_line};
 use crate::view::{self, join};
 
@@ -31,6 +31,9 @@ pub(super) struct EventRow {
     failed: bool,
     inherited: bool,
     rewound: bool,
+    /// Whether no list shows it. It has a row only so that rows can be found by their sequence.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    hidden: bool,
     /// For a result, the event that made its call.
     #[serde(skip_serializing_if = "Option::is_none")]
     call: Option<Seq>,
@@ -75,6 +78,16 @@ impl Timeline {
                     row.rewound = row.r#type != event.kind().name();
                 }
             }
+            Payload::HistoryRewoundBefore(rewind) => {
+                for row in self.0.iter_mut().skip(rewind.message_id.0 as usize) {
+                    row.rewound = row.r#type != event.kind().name();
+                }
+            }
+            Payload::ContextItemExcluded(excluded) => {
+                if let Some(row) = self.0.get_mut(excluded.sequence.0 as usize) {
+                    row.rewound = true;
+                }
+            }
             _ => {}
         }
         let limit = if is_bookkeeping(event.kind()) { MAX_BOOKKEEPING_BYTES } else { MAX_TEXT_BYTES };
@@ -97,6 +110,7 @@ impl Timeline {
             failed,
             inherited: event.inherited,
             rewound: false,
+            hidden: is_adapter_record(event),
             call: None,
         });
     }
