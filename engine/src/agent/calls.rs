@@ -1,4 +1,4 @@
-//! Judging and running calls, at most once each.
+//! Authorizing tool calls, and running each at most once.
 
 use super::{Authorization, Call, Output, Permit, Running};
 use crate::calls::OpenCall;
@@ -6,10 +6,13 @@ use crate::commands::{ApplyTool, Authorize, NextCall, SettleCalls, Start};
 use crate::permissions::Need;
 use crate::{Result, Session};
 
-/// Besides what each says, these fail as [`append_batch`](Self::append_batch) and a [`Reader`](crate::Reader) do.
+/// Each can also fail with the errors of [`append_batch`](Self::append_batch) and a [`Reader`](crate::Reader).
 impl Session {
-    /// Checks everything that a call needs, and logs the strictest verdict with the rule behind it. A call with no
-    /// needs is checked as its tool. Paths must be [resolved](super::resolve_path).
+    /// Checks whether a call may run, and records the verdict with the rule behind it.
+    ///
+    /// `needs` are the paths, commands and hosts that the call will use, and the strictest of their verdicts wins. A
+    /// call with no needs is checked by its tool's name. If it is allowed, pass the permit to [`start`](Self::start).
+    /// Paths must be [resolved](super::resolve_path).
     ///
     /// A call with several needs that no rule covers asks for them one at a time.
     ///
@@ -20,7 +23,7 @@ impl Session {
         self.run(Authorize { call: call.clone(), needs: needs.into_iter().collect() })
     }
 
-    /// Judges the call once more, and records that it is about to run. Run it only after this has returned.
+    /// Checks the call's permission again, and records that it is about to run. Run it only after this has returned.
     ///
     /// # Errors
     ///
@@ -58,12 +61,12 @@ impl Session {
         self.run(ApplyTool { call: call.clone() })
     }
 
-    /// The oldest call that may run and has not started, also from before a crash. This is for a host that does
-    /// without [`next_step`](Self::next_step).
+    /// Returns the oldest call that is ready to run and has not started, including one from before a crash. Use it in a
+    /// loop that does not use [`next_step`](Self::next_step).
     ///
     /// # Errors
     ///
-    /// Only the usual ones.
+    /// Only those of [`append_batch`](Self::append_batch) and of a [`Reader`](crate::Reader).
     pub fn next_call(&mut self) -> Result<Option<Call>> {
         self.run(NextCall {})
     }
@@ -71,13 +74,13 @@ impl Session {
     /// Gives each call that started but has no result the result `outcome_unknown`, and returns those calls. The
     /// model then decides what to do about them: they are never run again blindly.
     ///
-    /// A host that does without [`next_step`](Self::next_step) calls it after opening a session, while none of its
-    /// calls is running. Doing it twice adds nothing. If you learn the real result later, append it as a
-    /// `tool_exec_end`, which replaces this one.
+    /// If you do not use [`next_step`](Self::next_step), call this after opening a session, while none of its calls is
+    /// running. Doing it twice adds nothing. If you learn the real result later, append it as a `tool_exec_end`, which
+    /// replaces this one.
     ///
     /// # Errors
     ///
-    /// Only the usual ones.
+    /// Only those of [`append_batch`](Self::append_batch) and of a [`Reader`](crate::Reader).
     pub fn settle_interrupted_calls(&mut self) -> Result<Vec<OpenCall>> {
         self.run(SettleCalls {})
     }

@@ -8,7 +8,7 @@ use crate::{Batch, CallId, Result, Session, SessionId, SessionState, Store};
 
 impl Session {
     /// Opens the session of the sub-agent that does a running call's work, or creates it with `prompt` as its first
-    /// message. Drive it as any other, on any thread, and then [`hand_back`](Self::hand_back).
+    /// message. Run the usual loop on it, on any thread, and then call [`hand_back`](Self::hand_back).
     ///
     /// It has this session's roots, mode, deny rules and loop limits, but none of its grants. A later deny rule,
     /// stricter mode, pause or cancel here reaches it before its next step, and what it spends counts against this
@@ -17,15 +17,15 @@ impl Session {
     ///
     /// # Errors
     ///
-    /// `stale` if the call has ended; `invalid` for a blank prompt; `conflict` while this session's permissions are
-    /// in doubt after a repair; and those of [`Store::open_session`].
+    /// `stale` if the call has ended; `invalid` for a blank prompt; `conflict` if a repair lost events and no user has
+    /// set the permission mode since; and those of [`Store::open_session`].
     pub fn child(&mut self, running: &Running, prompt: &str) -> Result<Session> {
         let id = self.run(StartChild::new(running, prompt.into()))?;
         self.store().open_session(id)
     }
 
-    /// Finishes a call with the last words of its sub-agent. The call has failed if that did not get to the end, and
-    /// the model is told why. After a cancel this does nothing.
+    /// Finishes a call, with its sub-agent's last message as the result. If the sub-agent did not finish its work, the
+    /// call fails and the model is told why. After a cancel this does nothing.
     ///
     /// # Errors
     ///
@@ -34,12 +34,13 @@ impl Session {
         self.run(HandBack { running })
     }
 
-    /// Creates a sub-agent's session under an id of your choice. It is overseen as one from [`child`](Self::child)
-    /// is, but this session does not record it, so taking it up again after a crash is your job.
+    /// Creates a sub-agent's session under an id of your choice. It inherits rules and limits like one from
+    /// [`child`](Self::child). But this session does not record it, so you must resume it yourself after a crash.
     ///
     /// # Errors
     ///
-    /// Those of [`Store::create`], and `conflict` while this session's permissions are in doubt after a repair.
+    /// Those of [`Store::create`], and `conflict` if a repair lost events and no user has set the permission mode
+    /// since.
     pub fn spawn_child(&self, id: impl AsRef<str>, call_id: Option<&CallId>) -> Result<Session> {
         let (id, store, state) = (SessionId::new(id.as_ref())?, self.store(), self.state());
         let mut relatives = lock(&self.relatives);

@@ -1,4 +1,4 @@
-//! Carrying out a command: gathering what it may look at, letting it decide, and writing what it asks for.
+//! Executing a command: collecting its inputs, running its decision, and writing the resulting events.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::mutex::lock;
 use crate::{Draft, Durability, Error, Projection, Refusal, RefusalCode, Result, Seq, Session, SessionId};
 
 impl Session {
-    /// Carries out a command that came as data. This is what `sessionlog drive` does with each line.
+    /// Executes a [`Command`], such as one parsed from JSON. This is what `sessionlog drive` does with each line.
     ///
     /// ```
     /// # use sessionlog::{Json, Store, agent::Command};
@@ -22,8 +22,8 @@ impl Session {
     /// # Ok::<(), sessionlog::Error>(())
     /// ```
     ///
-    /// A request or a running call that is handed out this way counts as going on until it comes back, or the
-    /// session is opened again.
+    /// A model request or a running call returned this way counts as in progress until you report its outcome, or the
+    /// session is reopened.
     ///
     /// # Errors
     ///
@@ -105,7 +105,7 @@ impl Session {
         self.carry_out(Vec::new(), effects, memory).map(drop)
     }
 
-    /// Lets `work` decide, and writes nothing.
+    /// Runs `work` against the current state, without writing the events that it asks for.
     fn decide<T>(
         &mut self,
         work: impl FnOnce(&mut Desk<'_>) -> Result<T, Refusal>,
@@ -133,7 +133,7 @@ impl Session {
         Ok((past.explain(answer)?, effects, memory))
     }
 
-    /// Says whether the session's log grew.
+    /// Writes a command's effects. Returns whether the session's log grew.
     fn carry_out(&mut self, blobs: Vec<Draft>, effects: Effects, memory: Memory) -> Result<bool> {
         let Effects { route, mut batch, sync, start, child, finished_child } = effects;
         if let Some(key) = self.state().settings.route.as_ref().filter(|_| !route.is_empty()) {
@@ -179,7 +179,7 @@ impl Session {
         Ok(has_grown)
     }
 
-    /// The remote decides between hosts: the call may run only if its start got there.
+    /// Pushes a call's start. The call may run only if this succeeds, so that two hosts cannot both run it.
     fn push_start(&mut self, start: Seq, never_started: Draft) -> Result<()> {
         let pushed = self.mark_as_local(start).and_then(|()| self.push_if_tied());
         if pushed.is_err() {
@@ -188,7 +188,7 @@ impl Session {
         pushed
     }
 
-    /// Asks a question of the rules through a shared reference, as if the session had just followed its relatives.
+    /// Runs a read-only query, as if the session had just caught up with its ancestors and sub-agents.
     pub(super) fn consult<T>(&self, question: impl FnOnce(&Desk<'_>) -> T) -> Result<T> {
         let (store, mut relatives) = (self.store(), lock(&self.relatives));
         relatives.read_family(store, self.id(), self.state());

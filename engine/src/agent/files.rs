@@ -55,7 +55,7 @@ pub struct ChangedBy {
     pub at: Timestamp,
 }
 
-/// What came of staging several files.
+/// The result of staging several files.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Staging {

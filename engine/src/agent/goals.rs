@@ -6,7 +6,7 @@ use crate::planning::TaskResultRecorded;
 use crate::runs::RunStarted;
 use crate::{Actor, Result, Session};
 
-/// Besides what each says, these fail as [`append_batch`](Self::append_batch) does.
+/// Each can also fail with the errors of [`append_batch`](Self::append_batch).
 impl Session {
     /// Sets the goal, unless the session has one with this objective. That one keeps its status, budget and
     /// counters, so calling this at every start neither revives a finished goal nor refills a budget.
@@ -28,8 +28,8 @@ impl Session {
         self.run(Pause { actor })
     }
 
-    /// Goes on without a new message. It makes an unfinished goal active, and follows a turn that was canceled, failed
-    /// or refused with a new one.
+    /// Continues the loop without a new message. An unfinished goal becomes active again. If the last turn was
+    /// canceled, failed or was refused, a new turn begins.
     ///
     /// # Errors
     ///

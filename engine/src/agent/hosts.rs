@@ -6,13 +6,15 @@ use std::time::Duration;
 use crate::commands::{LeaseState, Others, open_starts};
 use crate::{Error, RefusalCode, Result, Seq, Session};
 
-/// How long a handle that has let go in order to pull waits for a poster or a worker that got in between.
+/// How long to wait for the session's lock after releasing it to pull. Another process may have taken it.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Session {
-    /// Declares the hosts lost whose calls this session [waits for](super::Wait::Host). It first pulls, so a result
-    /// that they have pushed counts. The next step treats the other calls as after a crash here: they get the result
-    /// `outcome_unknown`, and never run again.
+    /// Stops [waiting for](super::Wait::Host) calls that other hosts started. Call it when you know those hosts are
+    /// dead.
+    ///
+    /// It pulls first, so any result that they pushed is kept. The next step gives the remaining calls the result
+    /// `outcome_unknown`, and they never run again.
     ///
     /// # Errors
     ///
@@ -24,13 +26,13 @@ impl Session {
         still_open.try_for_each(|start| self.mark_as_local(start))
     }
 
-    /// The starts of the open calls that this machine knows nothing of.
+    /// The start events of the unfinished calls that were not started on this machine.
     pub(super) fn starts_of_other_hosts(&self) -> Vec<Seq> {
         let is_foreign = |start: &Seq| self.leases().lease_of_call(*start) == LeaseState::Absent;
         open_starts(self.state()).filter(|start| self.is_tied && is_foreign(start)).collect()
     }
 
-    /// While another host runs a call, takes over what that host has pushed since.
+    /// While another host runs a call, pulls what that host has pushed since.
     pub(super) fn follow_other_hosts(&mut self) -> Result<()> {
         if self.starts_of_other_hosts().is_empty() {
             return Ok(());
@@ -42,7 +44,7 @@ impl Session {
         }
     }
 
-    /// Pulls the sessions above this one, to which another host may have posted a "no".
+    /// Pulls this session's ancestors, since another host may have canceled, paused or restricted one.
     pub(super) fn pull_ancestors(&self) -> Result<()> {
         let (store, mut seen) = (self.store(), BTreeSet::from([self.id().clone()]));
         let mut next = self.state().overseer().filter(|_| self.is_tied).cloned();

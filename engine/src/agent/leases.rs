@@ -16,7 +16,8 @@ use crate::{Error, Reader, RefusalCode, Result, Seq, Session, Store};
 const FOLDER: &str = "leases";
 const RUN: &str = "run";
 
-/// Keeps other handles from taking a call, or a whole run, for lost. It ends when it is dropped or its process dies.
+/// Shows other processes that a call, or all of a session's work, is still in progress, so that they do not treat it as
+/// crashed. It ends when it is dropped or its process dies.
 #[must_use = "the lease ends when this is dropped"]
 pub struct Lease(#[expect(dead_code, reason = "only its lifetime matters")] Arc<LockGuard>);
 
@@ -43,7 +44,7 @@ impl Session {
         Ok(Lease(guard))
     }
 
-    /// Leaves a lapsed lease, which shows that a call is this machine's to settle.
+    /// Creates an unlocked lease file. After a crash, it shows that the call ran on this machine and not another host.
     pub(super) fn mark_as_local(&self, start: Seq) -> Result<()> {
         let (folder, name) = (self.tidy_leases()?, call_name(start));
         if folder.len(&name)?.is_none() {
@@ -61,7 +62,7 @@ impl Session {
         }
     }
 
-    /// The folder, without the files of calls that have ended.
+    /// Deletes the lease files of calls that have ended, and returns the folder.
     fn tidy_leases(&self) -> Result<Dir> {
         let folder = self.dir()?.child(FOLDER);
         folder.create()?;
@@ -81,7 +82,7 @@ fn call_name(start: Seq) -> String {
     format!("call-{start}")
 }
 
-/// What one handle can see of the others.
+/// A view of the leases that other handles hold.
 pub(super) struct Leases {
     session: Dir,
     own_run: Weak<LockGuard>,
@@ -89,7 +90,7 @@ pub(super) struct Leases {
 }
 
 impl Leases {
-    /// What a process sees that has leased nothing.
+    /// The view for a process that only posts, and so holds no lease.
     pub(super) fn of_poster(store: &Store, session: &Reader) -> Self {
         Self { session: session.dir.clone(), own_run: Weak::new(), is_tied: store.tie().is_some() }
     }

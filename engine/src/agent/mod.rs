@@ -1,8 +1,8 @@
 //! The agent loop, on top of a [`Session`](crate::Session).
 //!
 //! [`next_step`](crate::Session::next_step) says what to do, and you do it. Each step is a batch in the log, so the
-//! loop can be killed anywhere and simply run again. A call starts only with a [`Permit`], is on the disk before it has
-//! any effect, and never runs twice.
+//! loop can be killed anywhere and simply run again. A call starts only with a [`Permit`], and its start is recorded on
+//! disk before it runs, so it never runs twice.
 //!
 //! ```
 //! # use sessionlog::{Actor, Store, agent::{Authorization, Call, Response, Step}, context::ModelReply, permissions::Need};
@@ -32,8 +32,8 @@
 //! # Ok::<(), sessionlog::Error>(())
 //! ```
 //!
-//! The methods decide nothing themselves. Each makes a command of its arguments, and the same code decides that as
-//! decides a [`Command`] from another language or process.
+//! Each method wraps its arguments in a [`Command`], so Rust callers, other languages and other processes all go
+//! through the same rules.
 
 mod calls;
 mod children;

@@ -1,4 +1,4 @@
-//! What a tool gave.
+//! A tool's output.
 
 use std::fmt::Display;
 
@@ -12,7 +12,7 @@ use crate::{ArtifactInfo, Bytes, Draft, Result, Session};
 const MAX_INLINE_BYTES: usize = 64 << 10;
 const PREVIEW_BYTES: usize = 2 << 10;
 
-/// What a tool gave, for [`finish`](Session::finish). A `Result` of text converts into one, and so does a
+/// A tool's output, for [`finish`](Session::finish). A `Result` of text converts into one, and so does a
 /// [`ToolExecEnd`], for tools that report more, such as an exit code or the files that they wrote.
 #[derive(Debug, Clone)]
 pub struct Output {

@@ -68,7 +68,7 @@ pub(super) struct StoredPast<'a> {
     state: &'a SessionState,
     views: &'a mut Views,
     store: Option<&'a Store>,
-    /// The commands know only refusals, so the error behind one waits here.
+    /// The error from a failed read. Commands can only return a `Refusal`, so `explain` restores this afterwards.
     error: Option<Error>,
 }
 

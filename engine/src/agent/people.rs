@@ -1,4 +1,4 @@
-//! What a person does: writing, answering, stopping and going back.
+//! The user's actions: sending messages, answering requests, canceling and rewinding.
 
 use super::{Choice, Response};
 use crate::commands::{AnswerRequest, Cancel, Rewind, SendMessage, SendQueuedInput};
@@ -17,7 +17,7 @@ pub enum TakeBack {
     MessagesAndTasks,
 }
 
-/// Besides what each says, these fail as [`append_batch`](Self::append_batch) does.
+/// Each can also fail with the errors of [`append_batch`](Self::append_batch).
 impl Session {
     /// Adds the user's message to the running turn, or begins a turn with it. Takes text or a [`UserMessage`].
     ///
@@ -55,14 +55,14 @@ impl Session {
         self.run(AnswerRequest { id: id.into(), response: response.into(), actor })
     }
 
-    /// Stops the work, and says whether there was any. No call of the turn starts after this, here or in a sub-agent,
-    /// and the model is not asked again until there is a new message or a [`resume`](Self::resume).
+    /// Cancels the current work, and returns whether there was any. No call of the turn starts after this, here or in a
+    /// sub-agent, and the model is not asked again until there is a new message or a [`resume`](Self::resume).
     ///
     /// Stopping a tool or a request that is under way is your job. What they still report is recorded.
     ///
     /// # Errors
     ///
-    /// Only the usual ones.
+    /// Only those of [`append_batch`](Self::append_batch).
     pub fn cancel(&mut self, reason: &str, actor: Actor) -> Result<bool> {
         self.run(Cancel { reason: reason.into(), actor })
     }

@@ -1,4 +1,6 @@
-//! Posting commands to a session, and taking them in.
+//! Sending commands to a session from another process ("posting"), and applying them.
+//!
+//! While a session has a writer, posted commands wait in a queue, its "mail". Each entry is a "letter".
 
 use std::time::{Duration, Instant};
 
@@ -21,21 +23,22 @@ const PUSH_PATIENCE: Duration = Duration::from_secs(30);
 
 const HOST_POLL: Duration = Duration::from_secs(1);
 
-/// What became of a [post](Store::post).
+/// The outcome of a [post](Store::post).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Posted {
-    /// Whether it waits in the mail of a live writer. Otherwise its events are in the log.
+    /// Whether it is queued for the session's current writer to apply. Otherwise its events are in the log.
     pub waits: bool,
     /// Whether it changes anything. A cancel with nothing to stop does not.
     pub has_effect: bool,
 }
 
 impl Store {
-    /// Gives a session an answer, a message, a cancel, a pause or a resume, whether or not somebody is writing it.
+    /// Sends a session an answer, a message, a cancel, a pause or a resume, even if another process has it open.
     ///
     /// It takes effect exactly once: at once if the session has no writer, and otherwise before the writer's next
-    /// command. After a posted "no" has returned, no call that it forbids starts, in a sub-agent either.
+    /// command. Once posting a denial, cancel or pause has returned, no call that it forbids can start, even in a
+    /// sub-agent.
     ///
     /// ```
     /// # use sessionlog::{Actor, Store, agent::{Command, Step}};
@@ -49,7 +52,8 @@ impl Store {
     /// # Errors
     ///
     /// The refusal that the session's own method would give after all earlier mail. So the second answer to one
-    /// request is `not_found`. [`Error::Locked`] if the session's holder reads no mail, as a repair does not.
+    /// request is `not_found`. [`Error::Locked`] if the session is held by something that does not read posts, such as
+    /// a repair.
     ///
     /// With a tied remote, [`Error::Unpushed`] if it has taken effect here and could not be pushed. After any other
     /// error nothing has happened.
@@ -126,8 +130,8 @@ impl Store {
 }
 
 impl Reader {
-    /// Whether something was [posted](Store::post) that no writer has taken in yet. The log and the state do not show
-    /// it until then.
+    /// Whether something was [posted](Store::post) that no writer has applied yet. The log and the state do not show it
+    /// until then.
     pub fn has_mail(&self) -> bool {
         mail::is_waiting(&self.dir)
     }
@@ -195,7 +199,7 @@ impl Session {
     }
 }
 
-/// Takes in a session's mail in memory, as its writer is going to.
+/// Applies a session's mail to a copy of its state, to predict what its writer will do.
 pub(super) struct Rehearsal<'a> {
     store: &'a Store,
     reader: &'a Reader,

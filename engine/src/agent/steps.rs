@@ -8,13 +8,14 @@ use crate::context::{Context, ModelReply};
 use crate::error::or_warn;
 use crate::{Result, Session};
 
-/// Besides what each says, these fail as [`append_batch`](Self::append_batch) and a [`Reader`](crate::Reader) do.
+/// Each can also fail with the errors of [`append_batch`](Self::append_batch) and a [`Reader`](crate::Reader).
 impl Session {
-    /// Says what to do next. Call it in a loop, after opening a session too: it is all the recovery there is.
+    /// Returns what to do next. Call it in a loop. After a crash, reopen the session and run the same loop: no other
+    /// recovery code is needed.
     ///
     /// It first gives each call that a dead process left running the result `outcome_unknown`, and sends queued
-    /// input when the model is free. It does not ask the model while a tool of this turn runs or another request is
-    /// out. The [module's page](super) has the whole loop.
+    /// input when the model is free. It does not ask the model while a tool of this turn runs or another request is in
+    /// progress. The [module's page](super) has the whole loop.
     ///
     /// # Errors
     ///
@@ -26,8 +27,9 @@ impl Session {
 
     /// Records the reply to a request, in one batch with its usage, the charge to the goal and the end of the turn.
     ///
-    /// The reply stands where its request was built. A message that came meanwhile follows it, and is answered next.
-    /// Every reply is charged, also one to a canceled request. Only the same reply to the same request is a repeat.
+    /// The reply is placed in the conversation at the point where its request was built. A message that came meanwhile
+    /// follows it, and is answered next. Every reply is charged, also one to a canceled request. Only the same reply to
+    /// the same request is a repeat.
     ///
     /// # Errors
     ///
@@ -58,17 +60,17 @@ impl Session {
     ///
     /// # Errors
     ///
-    /// Only the usual ones.
+    /// Only those of [`append_batch`](Self::append_batch) and of a [`Reader`](crate::Reader).
     pub fn plan_compaction(&mut self, keep: Keep) -> Result<Option<ModelRequest>> {
         self.run(PlanCompaction { keep, api: None })
     }
 
-    /// Whether the model should be called now, for a host that does without [`next_step`](Self::next_step).
+    /// Whether the model should be called now, for a loop that does not use [`next_step`](Self::next_step).
     ///
-    /// It is true while the model owes an answer, or has handed back while the goal is active. It is false when a
-    /// goal is paused or out of budget, after the turn was canceled or failed, while a call that this handle started
-    /// is running, and while a call or a step limit waits for a person. It is also false if the attached route
-    /// cannot be read.
+    /// It is true while the model owes an answer, or has ended its turn while the goal is active. It is false when a
+    /// goal is paused or out of budget, after the turn was canceled or failed, while a call that this handle started is
+    /// running, and while a call or a step limit waits for a person. It is also false if the attached route cannot be
+    /// read.
     pub fn should_continue(&self) -> bool {
         or_warn(self.consult(|desk| desk.should_continue()), "read the attached route").unwrap_or(false)
     }
@@ -80,7 +82,7 @@ impl Session {
     ///
     /// # Errors
     ///
-    /// Only the usual ones.
+    /// Only those of [`append_batch`](Self::append_batch) and of a [`Reader`](crate::Reader).
     pub fn context(&mut self) -> Result<Context> {
         self.run(GetContext { api: None }).map(ModelRequest::into_context)
     }
@@ -93,7 +95,7 @@ impl Session {
     ///
     /// # Errors
     ///
-    /// Only the usual ones.
+    /// Only those of [`append_batch`](Self::append_batch) and of a [`Reader`](crate::Reader).
     pub fn record_reply(&mut self, reply: impl Into<ModelReply>) -> Result<()> {
         self.run(RecordReply { ticket: None, reply: Some(reply.into()), response: None, api: None }).map(drop)
     }

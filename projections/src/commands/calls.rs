@@ -103,8 +103,8 @@ impl Running {
         self.started_at_seq
     }
 
-    /// Whether the call has been called off, so that its tool should stop. It changes when the session's handle
-    /// writes the cancel or takes it in, and any thread can ask.
+    /// Whether the call has been canceled, so that its tool should stop. It changes when the session's handle writes
+    /// the cancel or applies a posted one. Any thread can call this.
     pub fn is_canceled(&self) -> bool {
         self.claim.is_canceled()
     }

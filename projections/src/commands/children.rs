@@ -68,7 +68,7 @@ impl<'a> Desk<'a> {
 ///
 /// # Errors
 ///
-/// `conflict` while the parent's permissions are in doubt after a repair.
+/// `conflict` if a repair lost some of the parent's events and no user has set its permission mode since.
 pub fn first_batch_of_child(
     child_id: &SessionId,
     call_id: Option<&CallId>,

@@ -1,4 +1,4 @@
-//! What a command may look at, and what it may ask for.
+//! The inputs that a command can read, and the writes that it can request.
 
 use super::{Mail, Memory, Relative, Wait};
 use crate::calls::OpenCall;
@@ -13,7 +13,8 @@ pub trait Decide: Sized {
     /// What the caller gets back.
     type Answer;
 
-    /// Whether it hands out or allows work. The engine then first reads the session's relatives, which may forbid that.
+    /// Whether the command starts or allows work. If so, the engine first reads the related sessions, since an
+    /// ancestor's cancel or deny rule may forbid it.
     fn looks_around(&self) -> bool {
         false
     }
@@ -33,7 +34,7 @@ pub trait Decide: Sized {
         Ok(())
     }
 
-    /// Gives the answer, and leaves on the desk what must be written for it to hold.
+    /// Returns the answer, and adds to `desk` the events that must be written before the caller gets it.
     ///
     /// # Errors
     ///
@@ -43,7 +44,8 @@ pub trait Decide: Sized {
 
 /// What the state does not hold, read from the log when a command asks.
 ///
-/// A method that fails gives any refusal, which the command passes on. The engine reports the real cause.
+/// If a read fails, the method returns a placeholder refusal, which the command passes on. The engine replaces it with
+/// the real error.
 #[expect(clippy::missing_errors_doc, reason = "they all fail alike")]
 pub trait Past {
     /// The present history.
@@ -75,7 +77,7 @@ pub struct Surroundings<'a> {
     pub route: Option<&'a Goals>,
     /// Its ancestors and all their descendants, as far as they were read.
     pub relatives: &'a [Relative<'a>],
-    /// Who else is at work on it.
+    /// What other processes and hosts are doing with the session.
     pub others: &'a dyn Others,
 }
 
@@ -97,7 +99,7 @@ pub trait Others {
     }
 }
 
-/// Nobody else is at work.
+/// The [`Others`] of a session that no other process or host is using.
 pub struct Alone;
 
 impl Others for Alone {}
@@ -137,7 +139,7 @@ impl Effects {
     }
 }
 
-/// The state, a handle's memory and their surroundings, with the effects that a command has asked for so far.
+/// The working context of one command: everything that it can read, and the effects that it has requested so far.
 pub struct Desk<'a> {
     pub(super) state: &'a SessionState,
     pub(super) around: Surroundings<'a>,
@@ -154,7 +156,7 @@ pub(super) enum Owner {
 }
 
 impl<'a> Desk<'a> {
-    /// A desk with nothing on it.
+    /// Creates a context with no effects yet.
     pub fn new(
         state: &'a SessionState,
         memory: Memory,

@@ -14,8 +14,8 @@ pub enum Mail {
     Leave,
     /// It carries out what has been posted.
     TakeIn,
-    /// It also keeps posters waiting until the command's events are written. Starts, answers and stops need that:
-    /// otherwise a "no" could be acknowledged between the reading of the mail and the start.
+    /// It also blocks new posts until the command's events are written. Starts, answers and stops need that: otherwise
+    /// a denial could be acknowledged after the mail was read but before the call starts.
     Hold,
 }
 
@@ -55,7 +55,7 @@ pub struct TakeIn {
 }
 
 impl TakeIn {
-    /// Makes a letter of a command. `random` must be new.
+    /// Wraps a command as a letter: an entry in the session's mail. `random` must be new.
     ///
     /// # Errors
     ///
@@ -73,7 +73,7 @@ impl TakeIn {
     ///
     /// # Errors
     ///
-    /// `unsupported` if a newer release wrote it. It may be a "no", so it must not be passed over.
+    /// `unsupported` if a newer release wrote it. It may be a denial or a cancel, so it must not be skipped.
     pub fn of(letter: &CommandPosted) -> Result<Self, Refusal> {
         let command = serde_json::from_str(letter.command.as_str()).ok().filter(can_be_posted);
         let command =
@@ -81,7 +81,7 @@ impl TakeIn {
         Ok(Self { key: letter.key.clone(), command })
     }
 
-    /// Whether it is a "no": a cancel, a pause or a denial.
+    /// Whether it stops work: a cancel, a pause or a denial.
     pub fn forbids(&self) -> bool {
         match &self.command {
             AnyCommand::AnswerRequest(answer) => matches!(answer.response, Response::Deny(_)),

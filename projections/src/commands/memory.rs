@@ -10,21 +10,22 @@ use crate::inbox::Pending;
 use crate::steps::RequestSent;
 use crate::{Seq, SessionState};
 
-/// What a handle remembers between commands. A new handle starts with none of it, and so takes whatever was
-/// running for lost.
+/// The in-memory record of a handle's work in progress. A new handle starts with none, so it treats calls that were
+/// already running as interrupted.
 #[derive(Debug, Clone, Default)]
 pub struct Memory {
     /// The handle wrote the events from here on.
     first_own_event: Seq,
     /// The calls that were handed out as running, by the sequence of their start.
     calls: BTreeMap<Seq, Watch>,
-    /// The request that is with the model.
+    /// The model request in progress.
     request: Option<(Ticket, Watch)>,
     /// The latest `context()` that has had no reply, with its record, which is not in the log yet.
     pub(super) unanswered_context: Option<(Ticket, RequestSent)>,
     /// The requests that the host was told to put to a person, by the event that made each.
     asked: BTreeSet<Seq>,
-    /// Whether answers leave as data. Nothing can then tell that the host has given up on one.
+    /// Whether answers are serialized, as in `drive`. The host then holds no value whose drop would show that it has
+    /// abandoned the work.
     pub(super) answers_as_data: bool,
 }
 
@@ -76,7 +77,8 @@ impl Memory {
         (claim, watch)
     }
 
-    /// Tells the calls and the request in the host's hands if this state no longer wants them, and forgets those calls.
+    /// Marks the running calls and the model request as canceled if `state` no longer wants them, and stops tracking
+    /// those calls.
     #[inline]
     pub fn call_off(&mut self, state: &SessionState) {
         if let Some((_, watch)) = self.request.as_ref().filter(|_| !self.awaits_reply(state)) {

@@ -1,8 +1,8 @@
-//! Every decision of the loop and the gate.
+//! The decision logic of the agent loop and the permission check. It does no I/O of its own.
 //!
-//! A command is data. [`Desk::decide`] turns it and the state into an answer and the [`Effects`] that the engine must
-//! carry out before it hands that answer on. Rust's methods, `sessionlog drive` and mail all come through here, so
-//! they cannot disagree.
+//! [`Desk::decide`] takes a command and the session's state. It produces an answer, and the [`Effects`] (such as events
+//! to append) that the engine must carry out before returning that answer. The Rust methods, `sessionlog drive` and
+//! commands posted by other processes all come through here, so they behave alike.
 //!
 //! This is the engine's interface to the rules. Embedders use a session handle instead.
 

@@ -225,7 +225,7 @@ impl<'a> Desk<'a> {
         (!was_resumed).then_some(turn)
     }
 
-    /// Why the model should be asked, once nothing is out, or else why not.
+    /// The reason to call the model, or else the reason to be idle. It assumes that no call or request is in progress.
     pub(super) fn purpose(&self) -> Result<Purpose, Idle> {
         let (state, (owner, goals)) = (self.state, self.goals_in_force());
         let progress = &state.progress;

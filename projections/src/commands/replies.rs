@@ -66,7 +66,7 @@ impl Failure {
         Self { fatal: true, ..Self::retry(message) }
     }
 
-    /// Sets what the request used all the same.
+    /// Sets the tokens that the request used although it failed.
     #[must_use]
     pub fn usage(self, usage: TurnProviderUsageReported) -> Self {
         Self { usage: Some(Box::new(usage)), ..self }
@@ -335,8 +335,8 @@ impl Desk<'_> {
         Ok((earlier.take_while(|message| is_same(message)).count() as u64 >= limit).then_some(limit))
     }
 
-    /// A provider's ids are labels, and some servers repeat them. A repeated reply id would join two messages, and a
-    /// repeated call id would take over a call that has not ended.
+    /// Replaces ids that are already in use, since some servers repeat them. A repeated reply id would join two
+    /// messages, and a repeated call id would take over a call that has not ended.
     fn give_ids_of_its_own(&self, reply: &mut AssistantReply, turn_id: &TurnId) {
         let (state, sequence) = (self.state, self.next_sequence());
         let is_earlier_turn =
@@ -410,7 +410,7 @@ impl Desk<'_> {
         self.charge(charge_id, Charge { own, turns, active_ms, sub_agents: None });
     }
 
-    /// The context's fill after a reply, if anything says how much the context can hold.
+    /// How full the context window is after a reply, if its size is known.
     fn fill_after(
         &self,
         usage: &TurnProviderUsageReported,

@@ -104,7 +104,7 @@ impl ModelRequest {
         self.body = api.map(|api| Box::new(self.context.render(api)));
     }
 
-    /// Has the loop wait for its reply.
+    /// Marks the request as in progress, so that the loop waits for its reply.
     pub(super) fn put_out(&mut self, desk: &mut Desk<'_>) {
         self.claim = desk.memory.claim_request(&self.ticket);
     }
