@@ -116,7 +116,7 @@ impl Store {
     /// It can be interrupted at any point, and every session then still reads and verifies. Run it again to finish.
     pub fn erase(&self, erasure: &Erasure, mode: ApplyMode) -> Result<EraseReport> {
         if mode == ApplyMode::Apply {
-            self.sweep()?;
+            self.sweep_for_good()?;
         }
         let mut secrets = erasure.secrets.clone();
         if secrets.needs_survey() {

@@ -41,7 +41,7 @@ sync_points! {
     Publish,
     /// The renaming by which a log is deleted.
     Delete,
-    /// That renaming, if the deleter died, before somebody else removes the files.
+    /// The same renaming if the deleter died, before somebody else removes the files.
     Sweep,
     /// The active segment, once recovery has cut and rewritten its end.
     Recovered,
@@ -67,8 +67,8 @@ sync_points! {
     ArtifactName,
     /// A chunk of a background log, before the log's header counts it.
     Chunk,
-    /// That header.
+    /// A background log's header, once it counts a new chunk.
     ChunkCount,
-    /// The unlinking of purged artifacts.
+    /// The removal of files that must not come back: purged artifacts, and what held erased text.
     Purge,
 }

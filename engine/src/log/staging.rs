@@ -59,15 +59,32 @@ impl Staging<'_> {
 
     /// Removes what dead processes left. `logs` is the folder from which logs are deleted.
     pub fn sweep(&self, logs: &Dir) -> Result<()> {
+        self.sweep_with(logs, |error| {
+            // A leftover that cannot be removed now does no harm, and the next sweep tries again.
+            or_warn(Err::<(), _>(error), "remove a leftover folder");
+            Ok(())
+        })
+    }
+
+    /// The same for a caller who promises that deleted text is gone. A leftover that stays is an error, and a power
+    /// cut brings back nothing that was removed here, now or earlier.
+    pub fn sweep_for_good(&self, logs: &Dir) -> Result<()> {
+        if self.dir.exists()? {
+            self.sweep_with(logs, Err)?;
+            self.dir.sync(SyncPoint::Purge)?;
+        }
+        Ok(())
+    }
+
+    fn sweep_with(&self, logs: &Dir, on_failure: fn(Error) -> Result<()>) -> Result<()> {
         let names = self.dir.list()?;
         if names.iter().any(|name| is_ours(name)) {
             // Some may be logs whose deleter died before it synced the rename. If their files went first, a power cut
             // could bring them back with holes.
             logs.sync(SyncPoint::Sweep)?;
         }
-        // A leftover that cannot be removed now does no harm, and the next sweep tries again.
         for name in names.iter().filter(|name| is_ours(name)) {
-            or_warn(self.remove_if_abandoned(name), "remove a leftover folder");
+            self.remove_if_abandoned(name).or_else(on_failure)?;
         }
         // Windows keeps a folder's lock files beside it, so they can outlast it.
         for name in &names {
@@ -83,8 +100,9 @@ impl Staging<'_> {
 
     fn remove_if_abandoned(&self, name: &str) -> Result<()> {
         // This first try takes an empty folder away, and a symbolic link without following it.
-        if !self.dir.remove(name).is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty) {
-            return Ok(());
+        match self.dir.remove(name) {
+            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => {}
+            other => return Ok(other?),
         }
         match Lock::take(&self.dir.child(name), Contention::Fail).and_then(Lock::destroy) {
             // Its maker is still at work, or another sweep was quicker.

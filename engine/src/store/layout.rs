@@ -66,7 +66,7 @@ impl Layout {
     }
 
     pub fn staging<'a>(&self, config: &'a Config) -> Result<Staging<'a>> {
-        let staging = Staging { dir: self.root.child("tmp"), config };
+        let staging = self.tmp(config);
         // Somebody tidying up may have removed the empty folder.
         if !self.prepared.load(Ordering::Acquire) || !staging.dir.exists()? {
             self.prepare(&staging)?;
@@ -77,7 +77,16 @@ impl Layout {
 
     /// Removes what dead processes left in the staging folder.
     pub fn sweep(&self, config: &Config) -> Result<()> {
-        Ok(Staging { dir: self.root.child("tmp"), config }.sweep(&self.sessions)?)
+        Ok(self.tmp(config).sweep(&self.sessions)?)
+    }
+
+    /// The same, durably, and with an error if something stays.
+    pub fn sweep_for_good(&self, config: &Config) -> Result<()> {
+        Ok(self.tmp(config).sweep_for_good(&self.sessions)?)
+    }
+
+    fn tmp<'a>(&self, config: &'a Config) -> Staging<'a> {
+        Staging { dir: self.root.child("tmp"), config }
     }
 
     fn prepare(&self, staging: &Staging<'_>) -> Result<()> {

@@ -285,6 +285,12 @@ impl Store {
         self.0.layout.sweep(self.config())
     }
 
+    /// The same, so that no power cut brings any of it back. It fails if something cannot be removed.
+    pub(crate) fn sweep_for_good(&self) -> Result<()> {
+        self.ensure_writable()?;
+        self.0.layout.sweep_for_good(self.config())
+    }
+
     pub(crate) fn random(&self) -> u64 {
         (self.config().random)()
     }
