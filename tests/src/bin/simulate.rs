@@ -15,9 +15,12 @@ fn main() -> ExitCode {
         }
     };
     match explore(first_seed, crash_states) {
-        Ok(Counts { seeds, faults, crash_states }) => {
+        Ok(Counts { seeds, faults, crash_states, on_windows, in_erasures }) => {
             println!(
                 "no violation in {crash_states} crash states, with {faults} faults, from {seeds} seeds starting at {first_seed}"
+            );
+            println!(
+                "{on_windows} had the rules of Windows, and {in_erasures} were in the middle of an erasure"
             );
             ExitCode::SUCCESS
         }

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use sessionlog::erasure::Secrets;
 use sessionlog::testkit::SimDisk;
 use sessionlog::turns::UserMessage;
-use sessionlog::{ApplyMode, Draft, Error, Filter, Projection, Reader, SessionState, Store};
+use sessionlog::{ApplyMode, Draft, Erasure, Error, Filter, Projection, Reader, SessionState, Store};
 
-use super::model::{CREATED, Item, Model, ROUTE, Session, Track, blob_bytes, live_refs, session_id};
+use super::model::{
+    CREATED, Item, Model, ROUTE, SECRET, Secret, Session, Track, blob_bytes, live_refs, masked, session_id,
+};
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -18,6 +21,15 @@ macro_rules! ensure {
     };
 }
 pub(super) use ensure;
+
+/// Erases the secret from the whole store, and fails if any log was passed over.
+pub fn erase(store: &Store) -> sessionlog::Result<()> {
+    let report = store.erase(&Erasure::new(Secrets::text(SECRET)?), ApplyMode::Apply)?;
+    match report.skipped.into_iter().next() {
+        Some((_, error)) => Err(error),
+        None => Ok(()),
+    }
+}
 
 /// What has happened to the disk that is being checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,13 +59,43 @@ impl Check<'_> {
     pub fn store(&self, model: &Model, focus: Option<usize>) -> Result<(Vec<Found>, usize)> {
         let check = |(index, session)| {
             let id = session_id(index);
-            self.session(&id, session, focus == Some(index)).map_err(|error| format!("{id}: {error}").into())
+            self.session(&id, session, model, focus == Some(index))
+                .map_err(|error| format!("{id}: {error}").into())
         };
         let sessions = model.sessions.iter().enumerate().map(check).collect::<Result<_>>()?;
         let current = self.store.route(ROUTE)?.state()?.model_override.map(|setting| setting.value);
         let route =
             self.allowed(&model.route, "the route's commands", |items| items.last() == current.as_ref())?;
+        match model.secret {
+            Secret::Absent if model.was_ever_erased => self.secret_is_in_no_file()?,
+            Secret::BeingErased if self.after == After::PowerCut => self.erasure_can_be_finished()?,
+            _ => {}
+        }
         Ok((sessions, route))
+    }
+
+    fn erasure_can_be_finished(&self) -> Result<()> {
+        let mut anchors = Vec::new();
+        for id in self.store.session_ids()? {
+            anchors.push((self.store.reader(&id)?.digest(None)?, id));
+        }
+        erase(&self.store)?;
+        for (anchor, id) in anchors {
+            let report = self.store.verify(&id, &[anchor])?;
+            ensure!(report.is_ok(), "{id} does not verify once the erasure is finished: {report:?}");
+        }
+        self.secret_is_in_no_file()
+    }
+
+    fn secret_is_in_no_file(&self) -> Result<()> {
+        for (path, bytes) in self.disk.files(self.store.path()) {
+            ensure!(
+                !String::from_utf8_lossy(&bytes).contains(SECRET),
+                "{} holds erased text",
+                path.display()
+            );
+        }
+        Ok(())
     }
 
     /// The length of the prefix of `track` that `matches`, which must have all that was promised.
@@ -65,7 +107,7 @@ impl Check<'_> {
         Ok(count)
     }
 
-    fn session(&self, id: &str, model: &Session, focus: bool) -> Result<Found> {
+    fn session(&self, id: &str, model: &Session, whole: &Model, focus: bool) -> Result<Found> {
         let reader = match self.store.reader(id) {
             Err(Error::NotFound { .. }) => None,
             other => Some(other?),
@@ -107,15 +149,18 @@ impl Check<'_> {
         for r#ref in live_refs(&model.batches.items[..batches]) {
             match model.logs.get(&r#ref) {
                 Some(log) => {
-                    let bytes = reader.read_background_log(&r#ref, 0, u64::MAX)?.bytes;
+                    let bytes = masked(reader.read_background_log(&r#ref, 0, u64::MAX)?.bytes);
                     let chunks =
-                        self.allowed(log, "a log's chunks", |chunks| chunks.concat().as_bytes() == bytes)?;
+                        self.allowed(log, "a log's chunks", |chunks| masked(chunks.concat()) == bytes)?;
                     found.chunks.insert(r#ref, chunks);
                 }
-                None => ensure!(reader.blob(&r#ref)? == blob_bytes(&r#ref), "the blob {ref} is wrong"),
+                None => ensure!(
+                    masked(reader.blob(&r#ref)?) == masked(blob_bytes(&r#ref)),
+                    "the blob {ref} is wrong"
+                ),
             }
         }
-        self.files(&reader, model)?;
+        self.files(&reader, model, whole.was_ever_erased)?;
         if focus && self.after == After::PowerCut {
             let mut session = self.store.open_session(id)?;
             ensure!(*session.state() == state, "the writer and a reader disagree");
@@ -125,19 +170,25 @@ impl Check<'_> {
         Ok(found)
     }
 
-    fn files(&self, reader: &Reader, model: &Session) -> Result<()> {
+    fn files(&self, reader: &Reader, model: &Session, may_be_masked: bool) -> Result<()> {
         if model.purged.is_empty() && model.kept_aside.is_empty() {
             return Ok(());
         }
         let files = self.disk.files(reader.path());
+        // A torn tail can end in the middle of the secret, so this goes byte by byte.
+        let is_copy = |copy: &[u8], original: &[u8]| {
+            let was_masked =
+                |now: u8, before| may_be_masked && now == b'*' && SECRET.as_bytes().contains(before);
+            copy.len() == original.len()
+                && copy.iter().zip(original).all(|(now, before)| now == before || was_masked(*now, before))
+        };
         for r#ref in &model.purged {
-            ensure!(
-                files.iter().all(|(_, bytes)| *bytes != blob_bytes(r#ref)),
-                "the purged blob {ref} is back"
-            );
+            let blob = blob_bytes(r#ref);
+            ensure!(!files.iter().any(|(_, bytes)| is_copy(bytes, &blob)), "the purged blob {ref} is back");
         }
-        for kept in &model.kept_aside {
-            ensure!(files.contains(kept), "{} was not kept", kept.0.display());
+        for (kept_as, original) in &model.kept_aside {
+            let is_kept = files.iter().any(|(path, bytes)| path == kept_as && is_copy(bytes, original));
+            ensure!(is_kept, "{} was not kept", kept_as.display());
         }
         Ok(())
     }

@@ -3,6 +3,8 @@
 //! A seed gives a store's settings and a run of operations. Each operation is checked against the state that a
 //! power cut could leave after each of its writes and syncs. Then the run is repeated once for every I/O call of one
 //! operation, with a fault at that call, and the operations that follow (recovery first) are checked likewise.
+//!
+//! Odd seeds run on a disk with the rules of Windows, and even seeds on one with those of Unix.
 
 mod check;
 mod model;
@@ -28,6 +30,10 @@ pub struct Counts {
     pub faults: u64,
     /// Disks that were checked after a power cut or a fault.
     pub crash_states: u64,
+    /// Those of them that had the rules of Windows.
+    pub on_windows: u64,
+    /// Those of them on which an interrupted erasure was run again.
+    pub in_erasures: u64,
 }
 
 impl AddAssign for Counts {
@@ -35,6 +41,8 @@ impl AddAssign for Counts {
         self.seeds += other.seeds;
         self.faults += other.faults;
         self.crash_states += other.crash_states;
+        self.on_windows += other.on_windows;
+        self.in_erasures += other.in_erasures;
     }
 }
 
@@ -95,23 +103,33 @@ enum Depth {
     Faults,
 }
 
+fn has_windows_rules(seed: u64) -> bool {
+    seed % 2 == 1
+}
+
 fn run_seed(seed: u64, ignored: Option<SyncPoint>, depth: Depth) -> Result<Counts, Violation> {
     const OPERATIONS: usize = 24;
     const AFTER_A_FAULT: usize = 2;
-    let mut luck = Rng::with_seed(!seed);
-    let target = luck.usize(..OPERATIONS);
+    const CALLS_OF_AN_ERASURE: usize = 60;
+    let mut rng = Rng::with_seed(!seed);
+    let target = rng.usize(..OPERATIONS);
 
     let mut run = Run::new(seed, ignored);
     let mut calls = Vec::new();
     for step in 0..OPERATIONS {
         let made = run.checked_step(None)?;
         if step == target {
-            calls = made;
+            calls = made.into_iter().enumerate().collect();
+            // An erasure makes so many calls that trying them all would use up the time of many seeds.
+            if run.has_just_erased() {
+                rng.shuffle(&mut calls);
+                calls.truncate(CALLS_OF_AN_ERASURE);
+            }
         }
     }
     let mut counts = Counts { seeds: 1, ..run.counts };
 
-    for (index, call) in calls.into_iter().enumerate() {
+    for (index, call) in calls {
         let faults: &[DiskFault] = match (depth, call) {
             (Depth::Faults, DiskCall::Read | DiskCall::Map) => &[DiskFault::Error],
             (Depth::Faults, DiskCall::Write) => &[DiskFault::Kill, DiskFault::Error, DiskFault::Full],
@@ -123,14 +141,17 @@ fn run_seed(seed: u64, ignored: Option<SyncPoint>, depth: Depth) -> Result<Count
             let mut run = Run::new(seed, ignored);
             (0..target).try_for_each(|_| run.quick_step(None))?;
             run.quick_step(Some((index, fault)))?;
-            run.diverge(luck.u64(..));
+            run.diverge(rng.u64(..));
             // A failed read leaves the disk as a kill at the next write would, which is tried too.
             for _ in (0..AFTER_A_FAULT).filter(|_| !call.only_reads()) {
-                let again = [DiskFault::Kill, DiskFault::Error, DiskFault::Full].get(luck.usize(..6));
-                run.checked_step(again.map(|&fault| (luck.usize(..60), fault)))?;
+                let again = [DiskFault::Kill, DiskFault::Error, DiskFault::Full].get(rng.usize(..6));
+                run.checked_step(again.map(|&fault| (rng.usize(..60), fault)))?;
             }
             counts += run.counts;
         }
+    }
+    if has_windows_rules(seed) {
+        counts.on_windows = counts.crash_states;
     }
     Ok(counts)
 }

@@ -36,7 +36,7 @@ impl<T> Track<T> {
     }
 }
 
-/// The part of an event that the model cares about. Every text is used once in a run.
+/// The part of an event that the model cares about. Every text is used once in a run, and is held [`masked`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Item {
     Configured,
@@ -47,14 +47,21 @@ pub enum Item {
     Forked,
     Lost,
     Repaired,
+    Erased,
     Unexpected,
+}
+
+impl Item {
+    pub fn message(text: &str) -> Self {
+        Self::Message(masked(text))
+    }
 }
 
 impl From<&Event> for Item {
     fn from(event: &Event) -> Self {
         match &event.payload {
             Payload::SessionConfigured(_) => Self::Configured,
-            Payload::UserMessage(message) => Self::Message(message.content.clone()),
+            Payload::UserMessage(message) => Self::message(&message.content),
             Payload::ArtifactSaved(saved) => Self::Artifact(saved.r#ref.clone()),
             Payload::ArtifactsPurged(purged) => {
                 let mut refs = purged.refs.clone();
@@ -64,6 +71,7 @@ impl From<&Event> for Item {
             Payload::SessionForked(_) => Self::Forked,
             Payload::Lost(_) => Self::Lost,
             Payload::LogRepaired(_) => Self::Repaired,
+            Payload::TextErased(_) => Self::Erased,
             _ => Self::Unexpected,
         }
     }
@@ -85,8 +93,21 @@ pub fn live_refs(batches: &[Batch]) -> Vec<String> {
     refs
 }
 
+/// The text that erasures look for. About half of all messages, blobs and chunks hold it.
+pub const SECRET: &str = "Q7Z2LK9ZP4VB8NMW";
+
+/// Text as it is once the secret has been erased from it. An erasure may be half done, so texts are compared this way.
+pub fn masked(text: impl AsRef<[u8]>) -> String {
+    String::from_utf8_lossy(text.as_ref()).replace(SECRET, &"*".repeat(SECRET.len()))
+}
+
+/// The same text, with the secret after it if its length is odd.
+pub fn planted(text: &str) -> String {
+    if text.len() % 2 == 1 { format!("{text} {SECRET}.") } else { text.to_owned() }
+}
+
 pub fn blob_bytes(r#ref: &str) -> Vec<u8> {
-    r#ref.repeat(20).into_bytes()
+    planted(r#ref).repeat(20).into_bytes()
 }
 
 /// One session. Its life is a track too: nothing, then created, then deleted.
@@ -143,10 +164,28 @@ pub struct Model {
     pub sessions: Vec<Session>,
     /// The models that one route was set to.
     pub route: Track<String>,
+    pub secret: Secret,
+    /// Whether an erasure has ever started, so that files which were kept aside may have been masked.
+    pub was_ever_erased: bool,
+}
+
+/// Whether the store may hold [`SECRET`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Secret {
+    /// It was never written, or an erasure has returned since. No file may hold it.
+    Absent,
+    Written,
+    /// An erasure has started and not yet returned. Running it again must finish it.
+    BeingErased,
 }
 
 pub const ROUTE: &str = "chat";
 
+/// Two of the ids are ones whose folders Windows would take for something else.
 pub fn session_id(index: usize) -> String {
-    format!("s{index}")
+    match index {
+        1 => "nul".to_owned(),
+        2 => "Main".to_owned(),
+        _ => format!("s{index}"),
+    }
 }

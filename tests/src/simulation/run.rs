@@ -9,16 +9,16 @@ use sessionlog::testkit::{DiskCall, DiskFault, SimDisk, SyncPoint};
 use sessionlog::{Durability, Error, Filter, Session, Store, StoreOptions, Timestamp, Watch};
 
 use super::check::{self, After, Check, ensure};
-use super::model::{Item, Model, Track, session_id};
+use super::model::{Item, Model, Secret, Track, session_id};
 use super::operations::Operation;
-use super::{Counts, Violation};
+use super::{Counts, Violation, has_windows_rules};
 
 /// A fault, after this many calls of an operation.
 type Plan = Option<(usize, DiskFault)>;
 
 pub struct Run {
     seed: u64,
-    pub luck: Rng,
+    pub rng: Rng,
     pub disk: SimDisk,
     pub durability: Durability,
     segment_bytes: u64,
@@ -29,37 +29,47 @@ pub struct Run {
     pub model: Model,
     /// The session whose last operation failed.
     pub just_failed: Option<usize>,
+    /// Whether sessions are being closed so that an erasure can follow.
+    pub wants_erasure: bool,
     story: Vec<(usize, Operation, Plan)>,
     pub counts: Counts,
 }
 
 fn options(durability: Durability, segment_bytes: u64, seed: u64) -> StoreOptions {
-    let luck = Mutex::new(Rng::with_seed(seed));
+    let rng = Mutex::new(Rng::with_seed(seed));
     let options = Store::options().durability(durability).segment_bytes(segment_bytes);
-    options.clock(|| Timestamp(1)).rng(move || luck.lock().unwrap().u64(..))
+    options.clock(|| Timestamp(1)).rng(move || rng.lock().unwrap().u64(..))
 }
 
 impl Run {
     pub fn new(seed: u64, ignored: Option<SyncPoint>) -> Self {
-        let (mut luck, disk) = (Rng::with_seed(seed), SimDisk::new(seed));
+        let mut rng = Rng::with_seed(seed);
+        let disk =
+            if has_windows_rules(seed) { SimDisk::with_windows_rules(seed) } else { SimDisk::new(seed) };
         if let Some(point) = ignored {
             disk.ignore(point);
         }
-        if luck.u8(..5) == 0 {
+        if rng.u8(..5) == 0 {
             disk.forbid_links();
         }
-        let durability = if luck.bool() { Durability::Synced } else { Durability::Written };
-        let segment_bytes = luck.u64(100..900);
+        let durability = if rng.bool() { Durability::Synced } else { Durability::Written };
+        let segment_bytes = rng.u64(100..900);
         Self {
             seed,
-            store: disk.store(options(durability, segment_bytes, luck.u64(..))),
-            luck,
+            store: disk.store(options(durability, segment_bytes, rng.u64(..))),
+            rng,
             disk,
             durability,
             segment_bytes,
             handles: BTreeMap::new(),
             watch: None,
-            model: Model { sessions: Vec::new(), route: Track::of(Vec::new()) },
+            model: Model {
+                sessions: Vec::new(),
+                route: Track::of(Vec::new()),
+                secret: Secret::Absent,
+                was_ever_erased: false,
+            },
+            wants_erasure: false,
             just_failed: None,
             story: Vec::new(),
             counts: Counts::default(),
@@ -68,7 +78,11 @@ impl Run {
 
     /// Makes the operations from here on differ from those of other runs of this seed.
     pub fn diverge(&mut self, seed: u64) {
-        self.luck = Rng::with_seed(seed);
+        self.rng = Rng::with_seed(seed);
+    }
+
+    pub fn has_just_erased(&self) -> bool {
+        matches!(self.story.last(), Some((_, Operation::Erase, _)))
     }
 
     /// Does the next operation.
@@ -119,9 +133,9 @@ impl Run {
         }
         if fault == DiskFault::Kill {
             self.watch = None;
-            self.store = self.disk.store(options(self.durability, self.segment_bytes, self.luck.u64(..)));
+            self.store = self.disk.store(options(self.durability, self.segment_bytes, self.rng.u64(..)));
         }
-        self.counts += Counts { seeds: 0, faults: 1, crash_states: 1 };
+        self.counts += Counts { faults: 1, crash_states: 1, ..Counts::default() };
         let check = Check { disk: &self.disk, store: self.store.clone(), after: After::Fault };
         let (found, route) =
             check.store(&self.model, None).map_err(|error| format!("after the fault, {error}"))?;
@@ -139,6 +153,7 @@ impl Run {
 
     fn check_cut(&mut self, cut: &SimDisk, focus: usize) -> check::Result<()> {
         self.counts.crash_states += 1;
+        self.counts.in_erasures += u64::from(self.model.secret == Secret::BeingErased);
         let store = cut.store(options(self.durability, self.segment_bytes, self.counts.crash_states));
         let checked = Check { disk: cut, store, after: After::PowerCut }.store(&self.model, Some(focus));
         checked.map(drop).map_err(|error| format!("after a power cut, {error}").into())
@@ -165,7 +180,8 @@ impl Run {
     }
 
     fn violation(&self, error: &dyn std::error::Error) -> Violation {
-        let mut story = format!("{:?}, segments of {} bytes", self.durability, self.segment_bytes);
+        let rules = if has_windows_rules(self.seed) { "Windows" } else { "Unix" };
+        let mut story = format!("{rules}, {:?}, segments of {} bytes", self.durability, self.segment_bytes);
         for (index, operation, plan) in &self.story {
             story += &format!("\n  {}: {:.100}", session_id(*index), format!("{operation:?}"));
             if let Some((calls, fault)) = plan {
