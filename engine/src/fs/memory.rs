@@ -15,6 +15,7 @@ pub(crate) struct MemoryFs {
     names: Mutex<()>,
 }
 
+/// A file or a folder. Clones are the same one, as hard links are.
 #[derive(Clone)]
 pub(crate) enum Node {
     File(Arc<Contents>),
@@ -46,14 +47,18 @@ impl MemoryFs {
 
     /// What `path` names.
     pub fn node(&self, path: &Path) -> io::Result<Node> {
-        path.components().try_fold(self.root(), |node, component| match component {
-            Component::Normal(name) => node.into_folder()?.get(&name.to_string_lossy()),
-            _ => Ok(node),
-        })
+        let mut node = self.root();
+        for component in path.components() {
+            if let Component::Normal(name) = component {
+                node = node.into_folder()?.get(&name.to_string_lossy())?;
+            }
+        }
+        Ok(node)
     }
 
     /// The folder that holds `path`, and the name in it.
     pub fn place<'a>(&self, path: &'a Path) -> io::Result<(Arc<Folder>, &'a str)> {
+        // Only the root has no name, and whoever tries to make that is told that it exists.
         let name = path.file_name().and_then(|name| name.to_str()).ok_or(ErrorKind::AlreadyExists)?;
         Ok((self.node(path.parent().unwrap_or(path))?.into_folder()?, name))
     }
@@ -149,7 +154,8 @@ impl Fs for MemoryFs {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let _names = lock(&self.names);
-        let ((source, old_name), (target, new_name)) = (self.place(from)?, self.place(to)?);
+        let (source, old_name) = self.place(from)?;
+        let (target, new_name) = self.place(to)?;
         let node = source.get(old_name)?;
         if let Ok(replaced) = target.get(new_name) {
             replaced.check_removable()?;
@@ -187,6 +193,7 @@ impl Fs for MemoryFs {
             *locked = true;
             drop(locked);
             let held = Held(file);
+            // The file may have been removed while we waited. Then the lock to take is that of the new one.
             if self.file(path, false).is_ok_and(|named| Arc::ptr_eq(&named, &held.0)) {
                 return Ok(Box::new(held));
             }
@@ -194,6 +201,7 @@ impl Fs for MemoryFs {
     }
 }
 
+/// Holds the lock of a file until it is dropped.
 struct Held(Arc<Contents>);
 
 impl Drop for Held {
@@ -208,9 +216,9 @@ pub(crate) fn write_into(contents: &mut Vec<u8>, bytes: &[u8], offset: usize) {
     if contents.len() < offset {
         contents.extend_from_slice(&vec![0; offset - contents.len()]);
     }
-    let (over, past) = bytes.split_at(bytes.len().min(contents.len() - offset));
-    contents[offset..offset + over.len()].copy_from_slice(over);
-    contents.extend_from_slice(past);
+    let (overwriting, appended) = bytes.split_at(bytes.len().min(contents.len() - offset));
+    contents[offset..offset + overwriting.len()].copy_from_slice(overwriting);
+    contents.extend_from_slice(appended);
 }
 
 impl RawFile for Arc<Contents> {

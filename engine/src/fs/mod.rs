@@ -16,6 +16,7 @@ mod sync_point;
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 pub(crate) use dir::{Dir, Syncs};
 pub(crate) use disk::DiskFs;
@@ -37,6 +38,17 @@ pub(crate) enum Rules {
     /// An open file cannot be replaced, nor its folder renamed, and some names are reserved. `sim/windows.rs` has
     /// the whole list.
     Windows,
+}
+
+impl Rules {
+    /// How long to allow for the locks of a process that has died to be released.
+    pub fn unlock_delay(self) -> Duration {
+        match self {
+            Self::Unix => Duration::ZERO,
+            // Microsoft gives no bound: it "depends upon available system resources".
+            Self::Windows => Duration::from_millis(50),
+        }
+    }
 }
 
 /// How to open a file.

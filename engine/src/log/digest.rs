@@ -27,14 +27,21 @@ impl Digest {
 
 /// The hash of a record as it was written, whatever was erased from it since.
 pub(crate) fn record_hash(sequence: u64, record: &Record<'_>) -> [u8; 32] {
-    let computed =
-        || Sha256::new().chain_update(sequence.to_le_bytes()).chain_update(record.bytes).finalize().into();
-    record.original_hash.copied().unwrap_or_else(computed)
+    match record.original_hash {
+        // An erased record carries the hash that it had before.
+        Some(hash) => *hash,
+        None => {
+            Sha256::new().chain_update(sequence.to_le_bytes()).chain_update(record.bytes).finalize().into()
+        }
+    }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        for byte in self.0 {
+            write!(f, "{byte:02x}")?;
+        }
+        Ok(())
     }
 }
 

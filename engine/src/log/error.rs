@@ -19,6 +19,7 @@ pub(crate) enum Error {
     Missing(PathBuf),
     /// There already is a log in this folder.
     Exists(PathBuf),
+    /// Another writer has this log. `holder` describes it, for people to read.
     Locked {
         log: PathBuf,
         holder: String,

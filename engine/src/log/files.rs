@@ -7,6 +7,7 @@ use sessionlog_format::Position;
 use super::{Error, Result};
 use crate::fs::{Dir, File, IoError, SyncPoint, Syncs};
 
+/// The file that names the last segment, and says how far it is synced.
 pub(super) const HEAD: &str = "head";
 
 /// Where torn tails and damaged files are kept.
@@ -21,11 +22,17 @@ pub(super) fn segment_name(first_sequence: u64) -> String {
 
 /// The first sequence of each segment, in order.
 pub(super) fn list_segments(dir: &Dir) -> Result<Vec<u64>> {
-    let parse = |name: &String| {
-        let digits = name.strip_suffix(".seg")?;
-        (digits.len() == 20 && !digits.starts_with('+')).then(|| digits.parse().ok())?
-    };
-    Ok(dir.list()?.iter().filter_map(parse).collect())
+    Ok(dir.list()?.iter().filter_map(|name| first_sequence_of(name)).collect())
+}
+
+/// The reverse of [`segment_name`].
+fn first_sequence_of(name: &str) -> Option<u64> {
+    let digits = name.strip_suffix(".seg")?;
+    // `parse` would accept a plus sign.
+    if digits.len() != 20 || digits.starts_with('+') {
+        return None;
+    }
+    digits.parse().ok()
 }
 
 pub(super) fn read_head(dir: &Dir) -> Result<Position> {
@@ -43,20 +50,18 @@ pub(super) fn read_head(dir: &Dir) -> Result<Position> {
     Err(Error::damaged(dir.join(HEAD), 0, None, "the file is missing"))
 }
 
-/// Records that the log is synced up to `position`, which it must be.
+/// Records that the log is synced up to `position`. The caller has synced it.
 pub(super) fn write_head(dir: &Dir, position: Position) -> Result<()> {
-    Ok(dir.replace(
-        HEAD,
-        &position.encode_head(),
-        Syncs::BytesAndName(SyncPoint::Head, SyncPoint::HeadName),
-    )?)
+    let syncs = Syncs::BytesAndName(SyncPoint::Head, SyncPoint::HeadName);
+    Ok(dir.replace(HEAD, &position.encode_head(), syncs)?)
 }
 
 /// Where the log ends, if that can be told without reading a segment, as it can after a clean close.
 pub(crate) fn closed_end(dir: &Dir) -> Result<Option<Position>> {
     // No frame goes into a later segment until the head names it, so only this one can hold more.
     let head = read_head(dir)?;
-    Ok((dir.len(&segment_name(head.segment))? == Some(head.offset)).then_some(head))
+    let segment_len = dir.len(&segment_name(head.segment))?;
+    Ok((segment_len == Some(head.offset)).then_some(head))
 }
 
 /// Durably saves bytes that are about to be cut off or replaced, and says where.

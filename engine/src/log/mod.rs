@@ -12,6 +12,7 @@ mod lock;
 mod recovery;
 mod repair;
 mod rewrite;
+mod salvage;
 mod segment;
 pub(crate) mod snapshot;
 mod staging;
@@ -54,12 +55,13 @@ pub(crate) struct Config {
     pub durability: Durability,
     /// A segment that has reached this size takes no more frames.
     pub segment_bytes: u64,
-    /// Whether the file grows by zeros written ahead of the frames.
+    /// Whether the file is extended with zeros ahead of the frames, which makes a sync quicker.
     pub zeros_ahead: bool,
     pub random: Random,
 }
 
 impl Config {
+    /// A salt for a new segment. It is mixed into the checksums, so that a frame is valid in that segment only.
     fn salt(&self) -> u32 {
         (self.random)() as u32
     }

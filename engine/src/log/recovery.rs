@@ -22,7 +22,7 @@ pub struct TornTail {
     pub saved_as: PathBuf,
 }
 
-/// A log whose last segment ends at `end`, all of it synced and covered by the head.
+/// A log that is ready for appends. Its last segment ends at `end`, is synced, and the head says so.
 pub(super) struct Recovered {
     pub file: File,
     pub salt: u32,
@@ -35,55 +35,66 @@ pub(super) fn recover(lock: &Lock) -> Result<Recovered> {
     let dir = lock.dir();
     let head = read_head(dir)?;
     let mut cursor = Cursor::open(&dir.unmapped(), head.segment)?;
-    let unproven = read_unproven(&mut cursor)?;
+    let maybe_unsynced = read_to_end(&mut cursor)?;
     let end = cursor.position();
     let file = dir.open_unshared(&segment_name(end.segment))?;
     let len = file.len()?;
 
-    let torn_tail = cursor.tail_is_torn().then(|| save_torn_tail(dir, &file, end, len)).transpose()?; // R3, R4
-    if len != end.offset || !unproven.is_empty() {
-        // Erase all that follows the cut. A stale frame left there could fit after one that we write.
+    let mut torn_tail = None;
+    if cursor.tail_is_torn() {
+        torn_tail = Some(save_torn_tail(dir, &file, end, len)?); // R3, R4
+    }
+    if len != end.offset || !maybe_unsynced.is_empty() {
+        // Cut off all that follows the last good frame. An old frame left there could fit after one that we write.
         file.set_len(end.offset)?;
-        // After a failed sync these bytes can be readable, yet marked clean and not on the disk. Only
+        // After a failed sync, the system can keep these bytes readable and yet never write them to the disk. Only
         // writing them again makes the next sync cover them.
-        file.write_at(&unproven, end.offset - unproven.len() as u64)?;
+        file.write_at(&maybe_unsynced, end.offset - maybe_unsynced.len() as u64)?;
         file.sync(SyncPoint::Recovered)?;
     }
     // The last writer may have died between a rename and its sync: of a segment, the head or the folder itself.
     dir.sync(SyncPoint::RecoveredFolder)?;
-    dir.parent().map_or(Ok(()), |parent| parent.sync(SyncPoint::RecoveredParent))?;
+    if let Some(parent) = dir.parent() {
+        parent.sync(SyncPoint::RecoveredParent)?;
+    }
     if head != end {
         write_head(dir, end)?; // R2, R8
     }
     Ok(Recovered { file, salt: cursor.segment().header.salt, end, torn_tail })
 }
 
-/// Reads to the end, and returns the last frames: those that neither the head nor a later frame says were synced.
-fn read_unproven(cursor: &mut Cursor) -> Result<Vec<u8>> {
+/// Reads to the end of the log. Returns the bytes of its last frames: those which may not be on the disk, because
+/// neither the head nor a later frame says that they were synced.
+fn read_to_end(cursor: &mut Cursor) -> Result<Vec<u8>> {
     let head = cursor.head();
-    let mut unproven = Vec::new();
-    let mut before = cursor.position();
+    let mut maybe_unsynced = Vec::new();
+    let mut last_frame_end = cursor.position();
     while let Some(batch) = cursor.next_batch()? {
-        let (synced_offset, frame_bytes) = (batch.header.synced_offset, batch.bytes.len() as u64);
+        let synced_offset = batch.header.synced_offset;
+        let frame_bytes = batch.bytes.len() as u64;
         if batch.header.first_sequence >= head.next_sequence {
-            unproven.extend_from_slice(batch.bytes);
+            maybe_unsynced.extend_from_slice(batch.bytes);
         }
-        before = cursor.position();
-        let start = before.offset - frame_bytes;
-        let doubtful = before.offset - synced_offset.clamp(SEGMENT_HEADER_BYTES as u64, start);
-        unproven.drain(..unproven.len().saturating_sub(doubtful as usize));
+        last_frame_end = cursor.position();
+
+        // This frame says how far its segment was synced. Keep only what lies past that.
+        let frame_start = last_frame_end.offset - frame_bytes;
+        let keep_bytes =
+            last_frame_end.offset - synced_offset.clamp(SEGMENT_HEADER_BYTES as u64, frame_start);
+        maybe_unsynced.drain(..maybe_unsynced.len().saturating_sub(keep_bytes as usize));
     }
-    if cursor.position() != before {
-        // An empty successor seals the segment that those frames are in, so it was synced.
-        unproven.clear();
+    if cursor.position() != last_frame_end {
+        // The cursor went on into an empty segment. The one with those frames was synced before that was made.
+        maybe_unsynced.clear();
     }
-    Ok(unproven)
+    Ok(maybe_unsynced)
 }
 
+/// Copies the bytes after `end` into the folder of damaged files.
 fn save_torn_tail(dir: &Dir, file: &File, end: Position, len: u64) -> Result<TornTail> {
     let aside = dir.child(ASIDE_FOLDER);
     let stem = format!("{}.{}", segment_name(end.segment), end.offset);
-    // A second crash can tear the log at the same place.
+    // A second crash can tear the log at the same place, so the copies are numbered.
     let earlier = aside.list()?.iter().filter(|name| name.starts_with(&format!("{stem}."))).count();
     let name = format!("{stem}.{earlier}.torn");
     let saved_as = keep_aside(dir, &name, |copy| file.copy_to(copy, end.offset))?;

@@ -11,7 +11,7 @@ use crate::fs::{Dir, File, Mapping};
 const FIRST_READ_BYTES: usize = 4 << 10;
 const MAX_READ_BYTES: usize = 256 << 10;
 
-/// A segment, seen through a window: the whole of a mapped one, or the latest plain read.
+/// A segment that is being read. The part of it that is in memory is its *window*.
 pub(super) struct Segment {
     pub header: SegmentHeader,
     /// Whether both copies of the header are intact.
@@ -21,7 +21,9 @@ pub(super) struct Segment {
 }
 
 enum Window {
+    /// The whole file.
     Mapped(Mapping),
+    /// The latest read: the first `filled` bytes of `buffer` are those of the file from `offset` on.
     Read { buffer: Vec<u8>, offset: u64, filled: usize },
 }
 
@@ -30,20 +32,23 @@ impl Segment {
     pub fn open(dir: &Dir, first_sequence: u64, is_sealed: bool) -> Result<Option<Self>> {
         let Some(file) = dir.find(&segment_name(first_sequence))? else { return Ok(None) };
         let bytes = file.read_range(0, SEGMENT_HEADER_BYTES as u64)?;
-        let header = SegmentHeader::decode(&bytes)
-            .and_then(
-                |header| if header.first_sequence == first_sequence { Ok(header) } else { Err(Fault::Chain) },
-            )
-            .map_err(|fault| Error::from_fault(file.path().to_owned(), 0, Some(first_sequence), fault))?;
+        let damaged = |fault| Error::from_fault(file.path().to_owned(), 0, Some(first_sequence), fault);
+        let header = SegmentHeader::decode(&bytes).map_err(damaged)?;
+        if header.first_sequence != first_sequence {
+            return Err(damaged(Fault::Chain));
+        }
         // The header has a random salt, so it tells this file from any that replaces it.
         let file = dir.hold_loosely(file, &bytes);
         // Some file systems cannot map; plain reads work on all.
-        let window = match (is_sealed && dir.may_map()).then(|| file.map()) {
-            Some(Ok(mapping)) => Window::Mapped(mapping),
-            _ => Window::Read { buffer: Vec::new(), offset: 0, filled: 0 },
-        };
-        let (first, second) = bytes.split_at(SEGMENT_HEADER_BYTES / 2);
-        Ok(Some(Self { header, header_is_whole: first == second, file, window }))
+        let mut window = Window::Read { buffer: Vec::new(), offset: 0, filled: 0 };
+        if is_sealed
+            && dir.may_map()
+            && let Ok(mapping) = file.map()
+        {
+            window = Window::Mapped(mapping);
+        }
+        let (first_copy, second_copy) = bytes.split_at(SEGMENT_HEADER_BYTES / 2);
+        Ok(Some(Self { header, header_is_whole: first_copy == second_copy, file, window }))
     }
 
     /// What the window holds from `start` on.
@@ -65,14 +70,18 @@ impl Segment {
         Ok(self.seen(start))
     }
 
+    /// Moves the window to `start`, with at least `len` bytes if the file has them.
     fn read(&mut self, start: u64, mut len: usize) -> Result<()> {
         let Window::Read { buffer, offset, filled } = &mut self.window else { return Ok(()) };
         if len > MAX_READ_BYTES {
+            // This length came from a frame header. Never allocate more than the file holds.
             len = self.file.len()?.saturating_sub(start).min(len as u64) as usize;
         }
         // Reads start small, for those who want one event, and grow for those who want them all.
         let len = len.max((buffer.len() * 4).clamp(FIRST_READ_BYTES, MAX_READ_BYTES));
-        (*offset, *filled) = (start, 0);
+        // The window is emptied first, in case the read fails.
+        *offset = start;
+        *filled = 0;
         if buffer.len() != len {
             *buffer = vec![0; len];
         }
@@ -80,7 +89,7 @@ impl Segment {
         Ok(())
     }
 
-    /// Makes the next look at the file a fresh one, and a small one.
+    /// Empties the window, so that the next read sees what has been written since, and starts small again.
     pub fn forget(&mut self) {
         if let Window::Read { buffer, filled, .. } = &mut self.window {
             *filled = 0;
@@ -88,30 +97,34 @@ impl Segment {
         }
     }
 
-    /// Checks the frame that should come next at `position`, and leaves it in the window.
+    /// Checks the frame that should come next at `position`, and leaves it in the window. The outer error is a failed
+    /// read. The inner one says what is wrong with the bytes, which may only mean that the log ends here.
     #[inline]
     pub fn frame_at(&mut self, position: Position) -> Result<std::result::Result<FrameHeader, Fault>> {
         let salt = self.header.salt;
-        let header =
-            match FrameHeader::decode(self.load(position.offset, FRAME_HEADER_BYTES)?, salt, position.offset)
-            {
-                Ok(header) if header.follows(position) => header,
-                Ok(_) => return Ok(Err(Fault::Chain)),
-                Err(fault) => return Ok(Err(fault)),
-            };
-        Ok(header.check(self.load(position.offset, header.frame_bytes())?, salt).map(|_| header))
+        let header_bytes = self.load(position.offset, FRAME_HEADER_BYTES)?;
+        let header = match FrameHeader::decode(header_bytes, salt, position.offset) {
+            Ok(header) if header.follows(position) => header,
+            Ok(_) => return Ok(Err(Fault::Chain)),
+            Err(fault) => return Ok(Err(fault)),
+        };
+        let frame_bytes = self.load(position.offset, header.frame_bytes())?;
+        Ok(header.check(frame_bytes, salt).map(|_| header))
     }
 
-    /// Judges everything in the file from `cut` on.
+    /// Says whether the bytes from `cut` on, where the good frames end, are zeros, a torn write or damage.
     pub fn tail(&mut self, cut: u64) -> Result<Tail> {
         self.forget();
-        let (salt, mut offset, mut verdict) = (self.header.salt, cut, Tail::Clean);
+        let salt = self.header.salt;
+        let mut offset = cut;
+        let mut verdict = Tail::Clean;
         loop {
             let bytes = self.load(offset, FIRST_READ_BYTES)?;
             verdict = verdict.max(Tail::classify(bytes, salt, offset, cut));
             if verdict == Tail::Damaged || bytes.len() < FIRST_READ_BYTES {
                 return Ok(verdict);
             }
+            // The pieces overlap, so that a frame header on the border between two is not missed.
             offset += (bytes.len() - FRAME_HEADER_BYTES) as u64;
         }
     }

@@ -15,14 +15,14 @@ use crate::fs::{Dir, Syncs};
 const EXTENSION: &str = ".snap";
 const MAX_BYTES: u64 = 1 << 30;
 
-/// Which of the two snapshots that are kept of each thing.
+/// Two snapshots are kept of each projection, so that there is one to fall back on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Age {
     Newest,
     Previous,
 }
 
-/// Says what a snapshot is of.
+/// The name and the version of the projection that a snapshot holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key {
     pub name: &'static str,
@@ -37,6 +37,7 @@ impl Key {
         if (1..=64).contains(&self.name.len()) && self.name.bytes().all(plain) {
             [self.name, age, EXTENSION].concat()
         } else {
+            // Any other name could be too long, or mean something to the file system.
             format!("~{:08x}{age}{EXTENSION}", checksum(self.name.as_bytes()))
         }
     }
@@ -56,6 +57,7 @@ impl Key {
             let Some(bytes) = read(dir, &file_name)? else { return Ok(None) };
             let snapshot = Snapshot::decode(&bytes).map_err(|fault| damaged(&fault))?;
             if (snapshot.name, snapshot.version) != (self.name, self.version) {
+                // It is of another version of the projection, which is no damage.
                 return Ok(None);
             }
             let value = decode(snapshot.body).map_err(|error| damaged(&error))?;
@@ -98,7 +100,10 @@ pub(crate) fn read(dir: &Dir, file_name: &str) -> Result<Option<Vec<u8>>> {
     Ok(dir.read(file_name, MAX_BYTES)?)
 }
 
-/// The caller holds the folder's lock.
+/// Removes every snapshot of a log. The caller holds the folder's lock.
 pub(crate) fn remove_all(dir: &Dir) -> Result<()> {
-    list(dir)?.iter().try_for_each(|name| Ok(dir.remove(name)?))
+    for name in list(dir)? {
+        dir.remove(&name)?;
+    }
+    Ok(())
 }

@@ -54,8 +54,10 @@ impl Store {
     /// Opens a session as it is on this machine. The handle neither pulls nor pushes.
     pub(crate) fn open_here(&self, id: SessionId) -> Result<Session> {
         self.ensure_writable()?;
-        let mail_lock = MailLock::take(&self.0.layout.session(&id))?;
-        let mut session = self.open_under(id, mail_lock)?;
+        let dir = self.0.layout.session(&id);
+        let mut session = until_unlocked(dir.rules().unlock_delay(), || {
+            self.open_under(id.clone(), MailLock::take(&dir)?)
+        })?;
         session.mail_lock = None;
         Ok(session)
     }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::platter::FileChange;
+use super::platter::{FileChange, Inode};
 use super::windows::{Handle, Purpose};
 use super::{DiskCall, DiskFault, SimDisk, State};
 use crate::fs::{Access, Contention, Fs, LockGuard, Mapping, RawFile, Rules, SyncPoint};
@@ -90,6 +90,12 @@ impl State {
         self.on_windows(|windows| windows.check_name(&self.cache, path))
     }
 
+    fn inode_at(&mut self, path: &Path) -> io::Result<Inode> {
+        // A name that exists was checked when it was made.
+        let node = self.cache.node(path).or_else(|error| self.check_name(path).and(Err(error)))?;
+        Ok(self.platter.inode(&node))
+    }
+
     /// Notes that a file is in use, for as long as the result lives.
     fn note_open(&mut self, handle: Handle) -> Arc<Handle> {
         let handle = Arc::new(handle);
@@ -108,8 +114,7 @@ impl Fs for Process {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn RawFile>> {
         let must_empty = access == Access::Create && !self.create_if_absent(path)?;
         let file = self.atomic(DiskCall::Read, |state| {
-            state.check_name(path)?;
-            let inode = state.platter.inode(&state.cache.node(path)?);
+            let inode = state.inode_at(path)?;
             let cached = state.cache.open(path, Access::Write)?;
             Ok(OpenFile {
                 process: self.clone(),
@@ -130,8 +135,7 @@ impl Fs for Process {
 
     fn len(&self, path: &Path) -> io::Result<u64> {
         self.atomic(DiskCall::Read, |state| {
-            state.check_name(path)?;
-            state.cache.len(path)
+            state.cache.len(path).or_else(|error| state.check_name(path).and(Err(error)))
         })
     }
 
@@ -163,8 +167,7 @@ impl Fs for Process {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.atomic(DiskCall::Write, |state| {
-            state.check_name(path)?;
-            let inode = state.platter.inode(&state.cache.node(path)?);
+            let inode = state.inode_at(path)?;
             state.on_windows(|windows| windows.check_not_mapped(inode))?;
             state.cache.remove(path)?;
             state.platter.names_changed(&state.cache, &[path])
@@ -190,8 +193,7 @@ impl Fs for Process {
         if state.generation != self.generation {
             return Err(failure(DiskFault::Kill));
         }
-        let node = state.cache.node(path)?;
-        let inode = state.platter.inode(&node);
+        let inode = state.inode_at(path)?;
         let handle = state.note_open(Handle { path: path.to_owned(), inode, purpose: Purpose::Lock });
         state.locks.push(Some(guard));
         Ok(Box::new(HeldLock { disk: self.disk.clone(), index: state.locks.len() - 1, _handle: handle }))
