@@ -29,7 +29,7 @@ impl App {
     pub(crate) fn store_path(&self) -> Result<PathBuf> {
         let from_env =
             || std::env::var_os("SESSIONLOG_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let in_data_folder = || Some(dirs::data_dir()?.join("sessionlog"));
+        let in_data_folder = || Some(dirs::data_local_dir()?.join("sessionlog"));
         let path = self.store_path.clone().or_else(from_env).or_else(in_data_folder);
         path.ok_or_else(|| Failure::usage("this user has no data folder: name a store with --store"))
     }

@@ -49,7 +49,7 @@ impl Message {
         let mut text = Cow::Borrowed(text.trim_start_matches('\u{feff}'));
         Json::replace_lone_surrogates(&mut text);
         let invalid = |fault: &dyn std::fmt::Display| Error::invalid(format!("the hook's input {fault}"));
-        let message: Self =
+        let mut message: Self =
             serde_json::from_str(&text).map_err(|error| invalid(&format!("is not valid: {error}")))?;
         if message.hook_event_name.is_empty() {
             return Err(invalid(&"has no hook_event_name"));
@@ -57,6 +57,12 @@ impl Message {
         if message.asks_for_verdict() && (message.tool_name.trim().is_empty() || message.tool_input.is_none())
         {
             return Err(invalid(&"has no tool_name or no tool_input"));
+        }
+        // On Windows a resolved folder is written `\\?\C:\app`. No rule for `C:\app` would match the paths joined to that.
+        if message.cwd.starts_with(r"\\?\")
+            && let Some(plain) = sessionlog::permissions::absolute_path(&message.cwd, "")
+        {
+            message.cwd = plain;
         }
         Ok(message)
     }

@@ -189,7 +189,14 @@ pub fn check(state: &SessionState, machine: &Machine, need: &Need) -> Check {
     let gate = state.gate(machine);
     let as_given = gate.check(need);
     let Need::Path(need) = need else { return as_given };
-    let Ok(target) = resolve_path(&need.path, &state.settings.workspace_root) else { return as_given };
+    let root = &state.settings.workspace_root;
+    // `/app` on Windows, or `C:\app` on Unix, is a path of another system, about which this disk says nothing.
+    if sessionlog::permissions::absolute_path(&need.path, root).is_some()
+        && !Path::new(root).join(&need.path).is_absolute()
+    {
+        return as_given;
+    }
+    let Ok(target) = resolve_path(&need.path, root) else { return as_given };
     let mut resolved = gate.check(&Need::path(&target, need.access));
     resolved.reason = format!("it leads to {target}: {}", resolved.reason);
     if resolved.verdict > as_given.verdict { resolved } else { as_given }

@@ -34,7 +34,8 @@ fn delegation() -> [Value; 4] {
 #[test]
 fn with_no_path_the_usual_folders_are_searched() {
     let scratch = Scratch::new();
-    assert_contains(&scratch.run(&["import"]).expect(1).stderr, &[".claude/projects", ".codex/sessions"]);
+    let refusal = scratch.run(&["import"]).expect(1).stderr.replace(std::path::MAIN_SEPARATOR, "/");
+    assert_contains(&refusal, &[".claude/projects", ".codex/sessions"]);
     scratch.write(".claude/projects/-work-shop/shop.jsonl", CLAUDE_CODE);
     scratch.write(".claude/projects/-work-shop/notes.md", format!("An example:\n{CODEX}"));
     scratch.write(".claude/projects/-work-shop/index.json", "{}");

@@ -111,7 +111,9 @@ impl Scratch {
         Command::new(env!("CARGO_BIN_EXE_sessionlog"))
             .args(args)
             .env_clear()
-            .env("HOME", self.path(""))
+            // Without it, Windows' own libraries for networking do not load.
+            .envs(std::env::var_os("SystemRoot").map(|folder| ("SystemRoot", folder)))
+            .env(if cfg!(windows) { "USERPROFILE" } else { "HOME" }, self.path(""))
             .env("SESSIONLOG_STORE", self.path("store"))
             .current_dir(self.path(""))
             .stdin(Stdio::piped())

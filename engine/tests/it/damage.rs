@@ -92,8 +92,8 @@ fn repair_saves_every_readable_event_and_names_the_gap() {
 #[test]
 fn a_session_that_lost_its_first_event_can_be_repaired_and_written() {
     let (store, _folder) = on_disk(Store::options());
-    drop(store.open_or_create("s", "/the/root").unwrap());
-    spoil(store.path(), "/the/root");
+    drop(store.open_or_create("s", "/the-root").unwrap());
+    spoil(store.path(), "the-root");
     assert_eq!(store.repair("s", ApplyMode::Apply).unwrap().lost, [Seq(0)..=Seq(0)]);
     assert_eq!(with_messages(&store, "s", 1).state().last_sequence, Some(Seq(2)));
 }

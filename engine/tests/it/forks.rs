@@ -111,7 +111,6 @@ fn grants_are_kept_only_when_asked() {
 
 #[test]
 fn a_fork_of_sixty_megabytes_adds_at_most_one_segment_while_the_source_is_written() {
-    use std::os::unix::fs::MetadataExt;
     let (store, _folder) = on_disk(Store::options().durability(Durability::Written));
     let mut source = with_messages(&store, "source", 0);
     let text = "x".repeat(100_000);
@@ -131,8 +130,8 @@ fn a_fork_of_sixty_megabytes_adds_at_most_one_segment_while_the_source_is_writte
         forks
     });
     for fork in forks.map(Result::unwrap) {
-        let files = paths(fork.reader().path()).into_iter().map(|path| path.metadata().unwrap());
-        let added: u64 = files.filter(|file| file.nlink() == 1).map(|file| file.len()).sum();
+        let files = paths(fork.reader().path()).into_iter().map(|path| stored(&path).unwrap());
+        let added: u64 = files.filter(|file| file.links == 1).map(|file| file.len).sum();
         assert!(added < (4 << 20) + 110_000, "{added}");
         let point = fork.state().catalog.forked_from.as_ref().unwrap().sequence;
         assert!(store.verify(fork.id(), &[source.reader().digest(point).unwrap()]).unwrap().is_ok());

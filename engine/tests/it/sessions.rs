@@ -1,6 +1,5 @@
 //! Creating, appending, reading and deleting.
 
-use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use sessionlog::session::{SessionConfigured, SessionPinSet};
@@ -205,7 +204,9 @@ fn reading_changes_no_byte_and_files_are_private() {
     assert_eq!(code(read_only.delete("S")), RefusalCode::Forbidden);
     assert_eq!(contents(store.path()), before);
 
+    #[cfg(unix)]
     for path in before.keys().flat_map(|path| [path.as_path(), path.parent().unwrap()]) {
+        use std::os::unix::fs::PermissionsExt;
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
     }
 }
@@ -226,10 +227,14 @@ fn what_a_dead_process_left_half_built_is_swept_up_and_nothing_else() {
     with_messages(&store, "s", 0);
     assert_eq!(paths(&store.path().join("tmp")), files[..2]);
 
-    let link = store.path().join("tmp/sessionlog-0000000000000000");
-    std::os::unix::fs::symlink(files[0].parent().unwrap(), link).unwrap();
-    with_messages(&Store::open(store.path()).unwrap(), "after-a-link", 0);
-    assert_eq!(paths(&store.path().join("tmp")), files[..2]);
+    // Windows lets few users make a symbolic link.
+    #[cfg(unix)]
+    {
+        let link = store.path().join("tmp/sessionlog-0000000000000000");
+        std::os::unix::fs::symlink(files[0].parent().unwrap(), link).unwrap();
+        with_messages(&Store::open(store.path()).unwrap(), "after-a-link", 0);
+        assert_eq!(paths(&store.path().join("tmp")), files[..2]);
+    }
     std::fs::remove_dir_all(store.path().join("tmp")).unwrap();
     with_messages(&store, "after-tidying", 0);
 }

@@ -75,11 +75,30 @@ pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     paths(folder).into_iter().map(|path| (path.clone(), fs::read(path).unwrap())).collect()
 }
 
+/// A file as the disk stores it, whatever its names.
+pub struct Stored {
+    number: u64,
+    pub links: u64,
+    pub len: u64,
+}
+
+#[cfg(unix)]
+pub fn stored(path: &Path) -> std::io::Result<Stored> {
+    use std::os::unix::fs::MetadataExt;
+    let file = path.metadata()?;
+    Ok(Stored { number: file.ino(), links: file.nlink(), len: file.len() })
+}
+
+#[cfg(windows)]
+pub fn stored(path: &Path) -> std::io::Result<Stored> {
+    let file = winapi_util::file::information(fs::File::open(path)?)?;
+    Ok(Stored { number: file.file_index(), links: file.number_of_links(), len: file.file_size() })
+}
+
 /// The size of the files under a folder, counting one with several names once.
 pub fn disk_use(folder: &Path) -> u64 {
-    use std::os::unix::fs::MetadataExt;
-    let files = paths(folder).into_iter().filter_map(|path| path.metadata().ok());
-    files.map(|file| (file.ino(), file.len())).collect::<BTreeMap<_, _>>().values().sum()
+    let files = paths(folder).into_iter().filter_map(|path| stored(&path).ok());
+    files.map(|file| (file.number, file.len)).collect::<BTreeMap<_, _>>().values().sum()
 }
 
 pub fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {

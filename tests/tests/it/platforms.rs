@@ -1,7 +1,7 @@
 //! The engine under the rules of Windows, and stores that move between systems.
 
 use sessionlog::erasure::Secrets;
-use sessionlog::testkit::SimDisk;
+use sessionlog::testkit::{DiskCall, DiskFault, SimDisk};
 use sessionlog::turns::UserMessage;
 use sessionlog::{ApplyMode, Draft, Erasure, Error, Filter, ForkOptions, Result, Session, Store};
 
@@ -124,12 +124,35 @@ fn what_a_killed_creator_leaves_on_windows_is_swept_up() -> Result<()> {
     store.open_or_create("s", "/w")?;
     for calls in 0..rehearsal.calls().len() {
         let (disk, store) = on_windows();
-        disk.fail_after(calls, sessionlog::testkit::DiskFault::Kill);
+        disk.fail_after(calls, DiskFault::Kill);
         _ = store.open_or_create("s", "/w");
         disk.heal();
         let store = disk.store(Store::options());
         store.open_or_create("other", "/w")?.close()?;
         assert_eq!(disk.files(store.path().join("tmp")), [], "killed after {calls} calls");
     }
+    Ok(())
+}
+
+/// The counts in docs/platforms.md.
+#[test]
+fn each_operation_syncs_as_often_as_the_docs_say() -> Result<()> {
+    let disk = SimDisk::new(0);
+    let store = disk.store(Store::options());
+    store.open_or_create("first", "/w")?.close()?;
+    let mut seen = disk.calls().len();
+    let mut syncs = || {
+        let calls = disk.calls().split_off(seen);
+        seen += calls.len();
+        calls.iter().filter(|call| matches!(call, DiskCall::Sync(_))).count()
+    };
+    let mut session = store.open_or_create("s", "/w")?;
+    assert_eq!(syncs(), 4);
+    session.append(Draft::new(UserMessage::new("Hello")).turn("t1"))?;
+    assert_eq!(syncs(), 1);
+    session.close()?;
+    assert_eq!(syncs(), 2);
+    let _session = store.open_session("s")?;
+    assert_eq!(syncs(), 2);
     Ok(())
 }
