@@ -1,8 +1,10 @@
-//! Iterators over events and over a store's changes.
+//! Messages, and iterators over events and over a store's changes.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use pyo3::prelude::*;
+use sessionlog::history::{Body, History};
 use sessionlog::{Filter, Kind, Replay, Seq, SessionChange, SessionId, StoreWatch, Watch};
 
 use crate::boundary::{Handle, Result};
@@ -15,6 +17,30 @@ pub(crate) fn filter(after: Option<u64>, through: Option<u64>, types: Option<Vec
     let Some(types) = types else { return Ok(filter) };
     let kinds = types.iter().map(|name| Ok(name.parse()?)).collect::<Result<Vec<Kind>>>()?;
     Ok(filter.only(kinds))
+}
+
+/// A message's sequence, role and text, and the id, tool and input of each of its calls.
+pub(crate) type MessageRow = (u64, &'static str, String, Vec<(String, String, String)>);
+
+/// The messages that have not been excluded. A call takes its result with it.
+pub(crate) fn message_rows(history: &History) -> Vec<MessageRow> {
+    let (mut rows, mut excluded_results) = (Vec::new(), HashSet::new());
+    for message in history.messages() {
+        let mut calls = Vec::new();
+        for call in message.tool_calls() {
+            if call.excluded {
+                excluded_results.extend(call.result_id);
+            } else if let Some(id) = &call.block.call_id {
+                calls.push((id.to_string(), call.block.tool_name.clone(), call.block.input.clone()));
+            }
+        }
+        let is_emptied =
+            matches!(&message.body, Body::Assistant(it) if it.pieces.iter().all(|it| it.excluded));
+        if !(message.excluded || is_emptied || excluded_results.contains(&message.id)) {
+            rows.push((message.id.0, message.role().as_str(), message.content().into(), calls));
+        }
+    }
+    rows
 }
 
 pub(crate) enum Source {

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use sessionlog::agent::Command;
-use sessionlog::history::History;
 use sessionlog::{Durability, ForkOptions, Seq, SessionState};
 use sessionlog_audit::import::{self, Importer};
 use sessionlog_audit::{Observer, Progress, Scope, tables};
 
 use crate::boundary::{Failure, Handle, Owned, Result, json, released};
 use crate::conversation::Tail;
-use crate::reading::{Changes, Events, Source, filter};
+use crate::reading::{Changes, Events, MessageRow, Source, filter, message_rows};
 use crate::remote::Remote;
 use crate::session::{Session, described};
 
@@ -112,17 +111,7 @@ impl Store {
     }
 
     fn messages(&self, py: Python<'_>, id: &str, at: Option<u64>) -> Result<Vec<MessageRow>> {
-        self.with(py, |store| {
-            let mut rows = Vec::new();
-            for message in project::<History>(store, id, at)?.messages().filter(|message| !message.excluded) {
-                let calls = message.tool_calls().map(|piece| &piece.block).map(|block| {
-                    let id = block.call_id.as_ref().map(ToString::to_string).unwrap_or_default();
-                    (id, block.tool_name.clone(), block.input.clone())
-                });
-                rows.push((message.id.0, message.role().as_str(), message.content().into(), calls.collect()));
-            }
-            Ok(rows)
-        })
+        self.with(py, |store| Ok(message_rows(&project(store, id, at)?)))
     }
 
     fn blob(&self, py: Python<'_>, id: &str, name: &str) -> Result<Vec<u8>> {
@@ -175,9 +164,6 @@ impl Store {
         })
     }
 }
-
-/// A message's sequence, role and text, and the id, tool and input of each of its calls.
-type MessageRow = (u64, &'static str, String, Vec<(String, String, String)>);
 
 fn project<P: sessionlog::Projection>(store: &sessionlog::Store, id: &str, at: Option<u64>) -> Result<P> {
     let reader = store.reader(id)?;

@@ -30,12 +30,26 @@ pub(crate) fn for_each(
             lost_events += trail.lost_events();
         }
         let state = trail.state().clone();
-        let (own, inherited): (Vec<_>, Vec<_>) =
-            trail.into_calls().into_iter().partition(|call| scope.is_one_session() || !call.inherited);
+        let (mut own, mut inherited, mut made_here) = (Vec::new(), Vec::new(), HashSet::new());
+        for call in trail.into_calls() {
+            let keys @ [_, loose] = seen.keys(&call);
+            if !call.inherited {
+                made_here.insert(loose);
+                own.push(call);
+            } else if made_here.contains(&loose) {
+                // A framework adapter has written its message again, after an edit or on going back to a branch.
+                seen.add(keys, false);
+                inherited.push(call);
+            } else if scope.is_one_session() {
+                own.push(call);
+            } else {
+                inherited.push(call);
+            }
+        }
         for call in &own {
             seen.add(seen.keys(call), false);
         }
-        if !inherited.is_empty() {
+        if !inherited.is_empty() && !scope.is_one_session() {
             let keys: Vec<_> = inherited.iter().map(|call| seen.keys(call)).collect();
             copies.push((state.import.is_some(), state.catalog.created_at, session.clone(), keys));
         }

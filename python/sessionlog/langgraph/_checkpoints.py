@@ -1,0 +1,122 @@
+"""A thread's checkpoints and pending writes, by the numbers of their values."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+from .._adapters.records import Log, Record
+
+Key: TypeAlias = tuple[str, str]
+"""A namespace and a checkpoint's id."""
+
+
+class Saved(NamedTuple):
+    """A checkpoint."""
+
+    parent: str | None
+    channels: dict[str, int]
+    metadata: int
+    extras: int | None
+    """The fields that later versions of LangGraph may add."""
+    skeleton: str
+    """The JSON of its other fields."""
+
+
+class Write(NamedTuple):
+    """A pending write. These sort in the order in which they are applied."""
+
+    task_path: str
+    task_id: str
+    place: int
+    channel: str
+    value: int
+    sequence: int
+
+
+class Transcript(NamedTuple):
+    """What a `TranscriptChannel` has stored under one id."""
+
+    parent: str | None
+    fork_seq: int
+    entries: list[tuple[str, int]]
+    """The id and the value of each message after `fork_seq`."""
+
+
+class Checkpoints:
+    """A view of the saver's records."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._record_count = 0
+        self._clear()
+
+    def _clear(self) -> None:
+        self.saved: dict[Key, Saved] = {}
+        self.removed: set[Key] = set()
+        """Pruned checkpoints. They stay in `saved`, because delta channels are rebuilt through them."""
+        self.last_put: dict[str, str] = {}
+        """The checkpoint that was written last in each namespace."""
+        self.transcripts: dict[Key, Transcript] = {}
+        self.ids: set[str] = set()
+        self._writes: defaultdict[Key, list[Record]] = defaultdict(list)
+
+    def catch_up(self) -> None:
+        """Take in what the log has gained."""
+        for record in self._log.records[self._record_count :]:
+            operation, arguments = record.operation, record.arguments
+            if operation == "writes":
+                self._writes[arguments[0], arguments[1]].append(record)
+            elif operation == "put":
+                self._put(record)
+            elif operation == "remove":
+                self.removed.update((namespace, id_) for namespace, id_ in arguments)
+            elif operation == "clear":
+                self._clear()
+        self._record_count = len(self._log.records)
+
+    def _put(self, record: Record) -> None:
+        namespace, id_, parent, channels, metadata, extras, transcripts = record.arguments
+        key = (namespace, id_)
+        if key in self.removed:
+            self.removed.discard(key)
+            self._writes.pop(key, None)
+        self.saved[key] = Saved(parent, channels, metadata, extras, record.appendix)
+        self.last_put[namespace] = id_
+        self.ids.add(id_)
+        for transcript_id, source, fork_seq, entries in transcripts:
+            transcript = self.transcripts.setdefault(
+                (namespace, transcript_id), Transcript(source, fork_seq, [])
+            )
+            transcript.entries.extend(map(tuple, entries))
+
+    def visible(self) -> list[Key]:
+        """Return the checkpoints that have not been removed."""
+        return [key for key in self.saved if key not in self.removed]
+
+    def find(self, namespace: str, id_: str | None) -> Key | None:
+        """Return a checkpoint, or with no id the latest of its namespace."""
+        if not id_:
+            return max((key for key in self.visible() if key[0] == namespace), default=None)
+        key = (namespace, id_)
+        return key if key in self.saved and key not in self.removed else None
+
+    def writes(self, key: Key) -> list[Write]:
+        """Return a checkpoint's pending writes, in order."""
+        writes: dict[tuple[str, int], Write] = {}
+        for record in self._writes.get(key, ()):
+            arguments: list[Any] = record.arguments
+            _, _, task_id, task_path, listed = arguments
+            for place, channel, value in listed:
+                # An error, an interrupt and the like have a negative place, and the last of those counts.
+                if place < 0 or (task_id, place) not in writes:
+                    writes[task_id, place] = Write(task_path, task_id, place, channel, value, record.sequence)
+        return sorted(writes.values())
+
+    def ancestors(self, key: Key) -> Iterator[tuple[Key, Saved]]:
+        """Yield a checkpoint's parent, then that one's, and so on."""
+        seen = {key}
+        parent = self.saved[key].parent if key in self.saved else None
+        while parent and (key := (key[0], parent)) in self.saved and key not in seen:
+            seen.add(key)
+            yield key, self.saved[key]
+            parent = self.saved[key].parent

@@ -1,0 +1,144 @@
+"""The SDK's `Session`."""
+
+import asyncio
+from typing import Any, Self
+
+from agents import SessionSettings, TResponseInputItem
+from agents.memory.session import SessionABC
+
+from .._adapters import trees
+from .._adapters.journal import Journal, Journals
+from .._adapters.mirror import Mirror
+from .._adapters.records import Batch
+from .._errors import InvalidError
+from .._remote import Remote
+from .._wire import Object, Path
+from ._items import Items, call_ids
+
+
+class Session(SessionABC):
+    """Keeps a conversation as a session of the store in `folder`. Pass it to `Runner.run`.
+
+    Every write is synced. With a `remote`, every read pulls and every write pushes. `workspace` is the folder
+    that a `Gate` lets tools work in.
+    """
+
+    def __init__(
+        self,
+        session_id: str,
+        folder: Path,
+        *,
+        remote: Remote | str | None = None,
+        workspace: Path = ".",
+        session_settings: SessionSettings | None = None,
+    ) -> None:
+        self.session_id = session_id
+        self.session_settings = session_settings
+        self._journals = Journals("openai-agents", folder, remote, workspace)
+        self.store = self._journals.store
+        """The store, for reading and answering. This session is `store.id_for(session_id)`."""
+
+    def close(self) -> None:
+        """Release the lock now, and not a moment after the last write. The session stays usable."""
+        self._journals.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        """Return the last `limit` items, oldest first, with the calls that a crash interrupted."""
+        if limit is None and self.session_settings is not None:
+            limit = self.session_settings.limit
+        return await asyncio.to_thread(self._get, limit)
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        """Add items, all or none."""
+        if items:
+            await asyncio.to_thread(self._add, _plain(items))
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        """Take the last item off, and return it. Its text stays on the disk."""
+        item: TResponseInputItem | None = await asyncio.to_thread(self._pop)
+        return item
+
+    async def clear_session(self) -> None:
+        """Take every item off. Their text stays on the disk: `store.delete` removes it."""
+        await asyncio.to_thread(self._clear)
+
+    @property
+    def _journal(self) -> Journal:
+        return self._journals[self.session_id]
+
+    def _get(self, limit: int | None) -> list[Any]:
+        with self._journal.reading() as log:
+            items = log.view(Items)
+            found = [*items.stored, *items.interrupted()]
+            if limit is not None and limit >= 0:
+                found = found[max(len(found) - limit, 0) :]
+            return [log.value(item) if isinstance(item, int) else item for item in found]
+
+    def _add(self, new: list[Object]) -> None:
+        self._journal.write(lambda batch: _add(batch, new))
+
+    def _pop(self) -> Any:
+        def pop(batch: Batch) -> Any:
+            items = batch.log.view(Items)
+            if not items.stored:
+                return None
+            Mirror(batch).show(items.conversation(items.stored[:-1]))
+            batch.set_record("pop")
+            return batch.log.value(items.stored[-1])
+
+        if not self._journal.exists():
+            return None
+        with self._journal.writing():
+            # What `get_items` shows last must be what is taken off.
+            self._add([])
+            return self._journal.write(pop)
+
+    def _clear(self) -> None:
+        def clear(batch: Batch) -> None:
+            Mirror(batch).show([])
+            batch.set_record("clear")
+
+        if self._journal.exists():
+            self._journal.write(clear)
+
+    def _record_reply(self, reply: list[TResponseInputItem]) -> None:
+        """Store a reply before any of its calls runs."""
+        new = _plain(reply)
+
+        def build(batch: Batch) -> None:
+            items = batch.log.view(Items)
+            Mirror(batch).show(items.conversation(items.stored + items.unstored, new), removes=False)
+            batch.set_record("reply", [batch.add_value(item) for item in new], call_ids(new, "function_call"))
+
+        if call_ids(new, "function_call"):
+            self._journal.write(build)
+
+
+def _plain(items: list[TResponseInputItem]) -> list[Object]:
+    """Return a copy of the items, made of JSON's types."""
+    copies = [trees.decode(*trees.encode(item, ())) for item in items]
+    if not all(isinstance(item, dict) for item in copies):
+        raise InvalidError("each item must be a dictionary, as the Responses API takes it")
+    return copies
+
+
+def _add(batch: Batch, new: list[Object]) -> None:
+    items = batch.log.view(Items)
+    goes_on = any(item.get("call_id") in items.unanswered for item in new)
+    # Anything else begins a new run, which the interrupted one must come before.
+    recovered = [] if goes_on else items.interrupted()
+    # A saved `RunState` that is resumed later brings its own output for a call that has one by now.
+    added = recovered + [item for item in new if item.get("call_id") not in items.answered]
+    if added:
+        Mirror(batch).show(items.conversation(items.stored, added))
+        numbers = [batch.add_value(item) for item in added]
+        outputs = [
+            (id_, at) for at, item in enumerate(added) for id_ in call_ids([item], "function_call_output")
+        ]
+        batch.set_record("add", numbers, outputs)
