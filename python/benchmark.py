@@ -72,12 +72,8 @@ def make_graph(state: type, texts: list[str]) -> Any:
         count = len(values["messages"])
         return {"messages": [ToolMessage(texts[count - 1], tool_call_id=f"call-{count - 1}")]}
 
-    graph = (
-        StateGraph(state).add_node(model).add_node(tool).add_edge(START, "model").add_edge("model", "tool")
-    )
-    return graph.add_conditional_edges(
-        "tool", lambda it: END if len(it["messages"]) > len(texts) else "model"
-    )
+    graph = StateGraph(state).add_node(model).add_node(tool).add_edge(START, "model").add_edge("model", "tool")
+    return graph.add_conditional_edges("tool", lambda it: END if len(it["messages"]) > len(texts) else "model")
 
 
 def measure(root: Path, savers: dict[str, Opener], state: type, texts: list[str]) -> dict[str, Figures]:
@@ -102,9 +98,7 @@ def measure(root: Path, savers: dict[str, Opener], state: type, texts: list[str]
         if [message.content for message in messages[1:]] != texts:
             sys.exit(f"{name} did not give the conversation back")
     disk_mb = {name: sum(it.stat().st_size for it in folders[name].rglob("*")) / 1e6 for name in savers}
-    return {
-        name: Figures(disk_mb[name], step_ms[name], statistics.median(resumes_ms[name])) for name in savers
-    }
+    return {name: Figures(disk_mb[name], step_ms[name], statistics.median(resumes_ms[name])) for name in savers}
 
 
 def main() -> None:
@@ -122,9 +116,7 @@ def main() -> None:
         delta = measure(Path(root), savers, DeltaState, texts)
     rows |= {f"{name} with `DeltaChannel`": figures for name, figures in delta.items()}
 
-    print(
-        f"| {options.steps} steps, {sum(map(len, texts)) / 1e6:.2f} MB of text | Disk | A step | Resuming |"
-    )
+    print(f"| {options.steps} steps, {sum(map(len, texts)) / 1e6:.2f} MB of text | Disk | A step | Resuming |")
     print("|---|---|---|---|")
     for name, row in rows.items():
         print(f"| {name} | {row.disk_mb:.1f} MB | {row.step_ms:.1f} ms | {row.resume_ms:.0f} ms |")

@@ -74,9 +74,7 @@ class Reader:
     def messages(self, at: int | None = None) -> list[Message]:
         """Return the conversation, now or just after the event `at`."""
         rows = self._store._store.messages(self.id, _wire.sequence("at", at))
-        return [
-            Message(role, text, tuple(map(MessageCall._make, calls)), seq) for seq, role, text, calls in rows
-        ]
+        return [Message(role, text, tuple(map(MessageCall._make, calls)), seq) for seq, role, text, calls in rows]
 
     def events(
         self, *, after: int | None = None, through: int | None = None, types: Iterable[str] | None = None

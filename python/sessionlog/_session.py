@@ -157,16 +157,12 @@ class Session:
         It can be the SDK's object, a dictionary, JSON, a stream's events, or the text of a stream.
         """
         response = _wire.response(response)
-        recorded: Recorded = self.execute(
-            "reply", ticket=request._ticket, api=request._api, response=response
-        )
+        recorded: Recorded = self.execute("reply", ticket=request._ticket, api=request._api, response=response)
         return recorded
 
     def fail_request(self, request: ModelRequest, error: str | BaseException, *, fatal: bool = False) -> None:
         """Record that a request failed. The model is asked again, unless it is `fatal` or the fifth in a row."""
-        self.execute(
-            "fail_request", ticket=request._ticket, failure={"message": words(error), "fatal": fatal}
-        )
+        self.execute("fail_request", ticket=request._ticket, failure={"message": words(error), "fatal": fatal})
 
     def run(self, call: Call, tool: Callable[..., object], needs: Iterable[Need] | None = None) -> bool:
         """Authorize and start a call, run `tool(**call.arguments)`, and record what it returns or raises.
@@ -278,9 +274,7 @@ class Session:
     def plan_compaction(self, api: Api | Format, *, keep_messages: int = 0) -> ModelRequest | None:
         """Return a request for a summary, if there is anything to compact. Its `reply` compacts the history."""
         plan = self.execute("plan_compaction", keep={"messages": keep_messages}, api=api_of(api))
-        return plan and ModelRequest(
-            plan["body"], True, _api=api_of(api), _ticket=plan["ticket"], _claim=None
-        )
+        return plan and ModelRequest(plan["body"], True, _api=api_of(api), _ticket=plan["ticket"], _claim=None)
 
     # Sub-agents and other workers.
 
@@ -302,7 +296,7 @@ class Session:
 
     def lease(self, running: Running | None = None) -> contextlib.closing["_Lease"]:
         """Keep other workers from taking a call, or with none the whole run, for lost during a `with` block."""
-        return contextlib.closing(_Lease(self._session.lease(running and _wire.dumps(running._json))))
+        return contextlib.closing(_Lease(self._session.lease(_wire.dumps(running._json) if running else None)))
 
     def take_over(self) -> None:
         """Declare lost the other hosts whose calls the loop waits for. Those calls never run again."""

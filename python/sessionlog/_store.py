@@ -49,7 +49,7 @@ class Store:
         return f"<sessionlog.Store {self._options[0] or 'in memory'}>"
 
     def _open_store(self) -> _native.Store:
-        return _native.Store(*self._options, self._remote and self._remote._remote)
+        return _native.Store(*self._options, self._remote._remote if self._remote else None)
 
     @property
     def _store(self) -> _native.Store:

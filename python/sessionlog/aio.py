@@ -43,9 +43,7 @@ def _twin(
     return twin
 
 
-async def _poll(
-    look: Callable[[int], _T], is_news: Callable[[_T], object], timeout: float | None
-) -> _T | None:
+async def _poll(look: Callable[[int], _T], is_news: Callable[[_T], object], timeout: float | None) -> _T | None:
     for milliseconds in slices(timeout):
         found = await asyncio.to_thread(look, 0)
         if is_news(found):
@@ -215,9 +213,7 @@ class Store(_Twin[_store.Store]):
     import_transcripts = _twin(_store.Store.import_transcripts)
     tables = _twin(_store.Store.tables)
 
-    async def open(
-        self, session_id: str, workspace: Path | None = None, *, timeout: float | None = 0
-    ) -> Session:
+    async def open(self, session_id: str, workspace: Path | None = None, *, timeout: float | None = 0) -> Session:
         """Lock a session and return its handle. With a `workspace`, the session is created if need be."""
         return Session(await _until_free(lambda: self.sync.open(session_id, workspace), timeout))
 
@@ -229,9 +225,7 @@ class Store(_Twin[_store.Store]):
         self, source: str, session_id: str | None = None, *, at: int | None = None, keep_grants: bool = False
     ) -> Session:
         """Copy a session, whole or up to the event `at`, and return the copy's handle."""
-        return Session(
-            await asyncio.to_thread(self.sync.fork, source, session_id, at=at, keep_grants=keep_grants)
-        )
+        return Session(await asyncio.to_thread(self.sync.fork, source, session_id, at=at, keep_grants=keep_grants))
 
     async def watch(self, timeout: float | None = None) -> AsyncIterator[tuple[str, str]]:
         """Yield ("appeared", "changed" or "gone", session id), until nothing has for `timeout` seconds."""

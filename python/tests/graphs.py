@@ -38,19 +38,14 @@ class Model(BaseChatModel):
         if results:
             reply = AIMessage("Got: " + " | ".join(str(it.content) for it in reversed(results)))
         else:
-            uses = [
-                {"id": self.call_id or uuid.uuid4().hex, "name": name, "args": args}
-                for name, args in self.calls
-            ]
+            uses = [{"id": self.call_id or uuid.uuid4().hex, "name": name, "args": args} for name, args in self.calls]
             reply = AIMessage("", tool_calls=uses)
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
 def agent(saver, tools, gate=None, *, calls=None, state=MessagesState, call_id=None):
     model = Model(calls=calls or [(tool.__name__, {}) for tool in tools], call_id=call_id)
-    wrappers = (
-        {"wrap_tool_call": gate.wrap_tool_call, "awrap_tool_call": gate.awrap_tool_call} if gate else {}
-    )
+    wrappers = {"wrap_tool_call": gate.wrap_tool_call, "awrap_tool_call": gate.awrap_tool_call} if gate else {}
     graph = StateGraph(state)
     graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]}, input_schema=state)
     graph.add_node("tools", ToolNode(tools, **wrappers))

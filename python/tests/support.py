@@ -78,9 +78,7 @@ def conversation(folder: Path, key: str) -> list[tuple[str, str]]:
 
 def calls(folder: Path) -> list[tuple[str, str, str]]:
     """Each call as the audit has it."""
-    return [
-        (row["tool"], row["outcome"], row["approval"]) for row in sessionlog.Store(folder).tables()["calls"]
-    ]
+    return [(row["tool"], row["outcome"], row["approval"]) for row in sessionlog.Store(folder).tables()["calls"]]
 
 
 def files_with(folder: Path, text: str) -> list[Path]:

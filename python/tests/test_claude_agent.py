@@ -66,9 +66,7 @@ class Agent:
     async def turn(self, effect, line="git push"):
         # A resumed agent leaves out a call that has no result.
         stored = await self.store.load(KEY) or []
-        self.leaf = next(
-            (it["uuid"] for it in reversed(stored) if "tool_use'" not in str(it["message"])), None
-        )
+        self.leaf = next((it["uuid"] for it in reversed(stored) if "tool_use'" not in str(it["message"])), None)
         await self.hook("UserPromptSubmit", prompt="Ship it")
         self.write("user", "Ship it")
         call = {"tool_use_id": uuid.uuid4().hex, "tool_name": "Bash", "tool_input": {"command": line}}
@@ -107,9 +105,7 @@ def effects(tmp_path):
 def test_conformance(tmp_path):
     # The suite skips the contracts of a method that is missing, and reports no count.
     assert {"list_sessions", "list_session_summaries", "delete", "list_subkeys"} <= vars(SessionStore).keys()
-    assert (
-        len(set(re.findall(r"^ +# (\d+)\. ", inspect.getsource(run_session_store_conformance), re.M))) == 14
-    )
+    assert len(set(re.findall(r"^ +# (\d+)\. ", inspect.getsource(run_session_store_conformance), re.M))) == 14
     asyncio.run(run_session_store_conformance(lambda: SessionStore(tmp_path / uuid.uuid4().hex)))
 
 
@@ -138,9 +134,7 @@ def test_the_log_follows_the_branch_that_the_sdk_reads(tmp_path, folder):
 
     async def main():
         store, key = SessionStore(folder), {**KEY, "project_key": project_key_for_directory(tmp_path)}
-        await store.append(
-            key, [entry("a", None, "user"), entry("b", "a", "assistant"), entry("c", "b", "user")]
-        )
+        await store.append(key, [entry("a", None, "user"), entry("b", "a", "assistant"), entry("c", "b", "user")])
         await store.append(key, [entry("d", "c", "assistant"), entry("e", "b", "user")])
         return await get_session_messages_from_store(store, ID, directory=str(tmp_path))
 
@@ -156,9 +150,7 @@ def test_the_audit_and_erase_reach_a_run(folder, effects, has_file):
     assert_audit_shows(folder, ID, ["Ship it", "git push", "pushed", "Done"])
     assert [text for _, text in conversation(folder, ID)] == ["Ship it", "Bash", "pushed", "Done"]
     command(folder, "erase", "--apply", stdin="hunter2")
-    assert asyncio.run(agent.store.load(KEY)) == json.loads(
-        json.dumps(agent.entries).replace("hunter2", "*" * 7)
-    )
+    assert asyncio.run(agent.store.load(KEY)) == json.loads(json.dumps(agent.entries).replace("hunter2", "*" * 7))
     assert Agent(folder).run(effects.add) == "pushed"
     assert files_with(folder, "hunter2") == []
     assert len(calls(folder)) == 2

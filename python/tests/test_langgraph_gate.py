@@ -136,9 +136,7 @@ def test_always_denials_and_needs(folder, effects):
     assert "denied" in answer(invoke(graph, Command(resume="always")))
     assert "__interrupt__" not in invoke(graph, GO)
     assert effects.all() == ["good", "good"]
-    assert (
-        sorted(call[:2] for call in calls(folder)) == [("evil", "denied")] * 2 + [("good", "succeeded")] * 2
-    )
+    assert sorted(call[:2] for call in calls(folder)) == [("evil", "denied")] * 2 + [("good", "succeeded")] * 2
 
 
 def test_a_cancel_stops_the_call_until_the_next_message(folder, effects):
@@ -163,9 +161,7 @@ def test_a_replay_gets_the_stored_result_and_a_reused_id_is_a_new_call(folder, e
     def deploy(runtime: ToolRuntime) -> Command:
         """Deploy."""
         effects.add()
-        message = ToolMessage(
-            f"run {len(effects.all())}", tool_call_id=runtime.tool_call_id, artifact={1: b"x"}
-        )
+        message = ToolMessage(f"run {len(effects.all())}", tool_call_id=runtime.tool_call_id, artifact={1: b"x"})
         return Command(update={"messages": [message]})
 
     graph = gated(folder, [deploy], call_id="call_0")
@@ -209,9 +205,7 @@ def test_a_subgraphs_calls_are_gated_and_counted_once(folder, effects, is_privat
     graph = graph.add_edge(START, "inner").compile(checkpointer=saver)
     invoke(graph, GO)
     result = invoke(graph, Command(resume=True))
-    assert [text for _, text in conversation(folder, "t")] == [
-        it.content or "deploy" for it in result["messages"]
-    ]
+    assert [text for _, text in conversation(folder, "t")] == [it.content or "deploy" for it in result["messages"]]
     assert calls(folder) == [("deploy", "succeeded", "allow")]
 
 

@@ -93,9 +93,7 @@ def busy_history(saver, messages_type, durability):
     graph = StateGraph(State).add_node(reply, input_schema=State).add_node("inner", inner)
     graph.add_node("note", lambda job: {"notes": [Note(datetime.date(2020, 1, job["n"]), {b"\xff"})]})
     graph.add_edge(START, "reply").add_edge("note", "inner").add_edge("inner", END)
-    graph.add_conditional_edges(
-        "reply", lambda state: [Send("note", {"n": n, "state": state}) for n in (1, 2)]
-    )
+    graph.add_conditional_edges("reply", lambda state: [Send("note", {"n": n, "state": state}) for n in (1, 2)])
     graph = graph.compile(checkpointer=saver)
 
     def turn(config):
@@ -136,9 +134,7 @@ def comparable(graph):
 
 
 @pytest.mark.parametrize("durability", ["sync", "exit"])
-@pytest.mark.parametrize(
-    "messages_type", [Annotated[list, add_messages], DeltaState.__annotations__["messages"]]
-)
+@pytest.mark.parametrize("messages_type", [Annotated[list, add_messages], DeltaState.__annotations__["messages"]])
 def test_the_same_checkpoints_as_sqlite(folder, messages_type, durability):
     serde = JsonPlusSerializer(allowed_msgpack_modules=[(__name__, "Note")])
     sqlite = SqliteSaver(sqlite3.connect(":memory:", check_same_thread=False), serde=serde)
@@ -166,11 +162,7 @@ def test_transcript_channels_branch_as_they_do_in_memory(folder):
 
     expected = history(InMemorySaver())
     assert history(Saver(folder)) == expected
-    assert (
-        [text for _, text in conversation(folder, "t")]
-        == expected[0]
-        == ["one", "re: one", "other", "re: other"]
-    )
+    assert [text for _, text in conversation(folder, "t")] == expected[0] == ["one", "re: one", "other", "re: other"]
 
 
 KEYS = strategies.sampled_from(["$t", "$d", "content", "a"]) | strategies.text(max_size=3)
@@ -212,15 +204,33 @@ def test_any_value_comes_back_as_the_serializer_would_give_it(folder):
     check()
 
 
+def test_a_long_conversation_is_saved_as_it_is_changed_in_place(folder):
+    saver = Saver(folder)
+    messages = [(HumanMessage, AIMessage)[number % 2](f"{LONG} {number}") for number in range(40)]
+    for change in [
+        lambda: None,
+        lambda: setattr(messages[3], "content", "changed"),
+        lambda: messages[4].additional_kwargs.update(deep={"list": []}),
+        lambda: messages[4].additional_kwargs["deep"]["list"].append(1),
+        lambda: setattr(messages[5], "extra", "field"),
+        lambda: messages.pop(5),
+        lambda: messages[6].response_metadata.update(when=datetime.date(2020, 1, 1)),
+        lambda: messages.pop(6),
+        lambda: messages.reverse(),
+        lambda: messages.append("no message"),
+    ]:
+        change()
+        config = put(saver, messages=messages)
+        assert Saver(folder).get_tuple(config).checkpoint["channel_values"]["messages"] == messages
+
+
 def test_what_the_engine_refuses_is_still_saved(folder):
     messages = [
         HumanMessage(""),
         SystemMessage("  padded " + LONG + "\n"),
         HumanMessage(f"cut \ud83d {LONG}"),
         ToolMessage("no call", tool_call_id="nobody"),
-        AIMessage(
-            "", tool_calls=[{"id": id_, "name": "x", "args": {}} for id_ in ("a", "a", None, "b" * 999)]
-        ),
+        AIMessage("", tool_calls=[{"id": id_, "name": "x", "args": {}} for id_ in ("a", "a", None, "b" * 999)]),
         ToolMessage("first", tool_call_id="a"),
         ToolMessage("second", tool_call_id="a"),
     ]
@@ -359,9 +369,7 @@ def test_processes_and_threads_that_lease_lose_no_message(folder):
 
     children = [fork(lambda name=name: work(name)) for name in "ab"]
     with ThreadPoolExecutor() as pool:
-        list(
-            pool.map(lambda job: job(), [lambda: work("c"), lambda: work("d"), lambda: asyncio.run(awork())])
-        )
+        list(pool.map(lambda job: job(), [lambda: work("c"), lambda: work("d"), lambda: asyncio.run(awork())]))
     assert list(map(status_of, children)) == [0, 0]
     assert len(set(texts(graph))) == 2 * (1 + 4 * 3 + 1)
     assert [text for _, text in conversation(folder, "t")] == texts(graph)

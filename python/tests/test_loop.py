@@ -288,9 +288,7 @@ def test_goals_compaction_failures_and_rewinds():
     assert "set_todos" in [tool["name"] for tool in request.body["tools"]]
     assert "cache_control" in json.dumps(request.body)
     session.fail_request(request, TimeoutError("slow"))
-    assert session.apply_tool(
-        first_call(session, uses("set_todos", todos=[{"title": "A", "status": "pending"}]))
-    )
+    assert session.apply_tool(first_call(session, uses("set_todos", todos=[{"title": "A", "status": "pending"}])))
     session.pause()
     assert session.next_step("anthropic") == Idle("paused")
     session.resume()

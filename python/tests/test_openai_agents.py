@@ -198,9 +198,7 @@ def test_a_no_holds_by_either_route(tmp_path, effects):
 
 def test_a_tools_own_approval_and_structured_output_stay(folder, effects):
     def process():
-        return Process(
-            folder, effects, needs_approval=True, then=lambda: ToolOutputImage(image_url="data:,x")
-        )
+        return Process(folder, effects, needs_approval=True, then=lambda: ToolOutputImage(image_url="data:,x"))
 
     state = process().run().to_state().to_json()
     first, again = (process().run(state, RunState.approve).final_output for _ in range(2))

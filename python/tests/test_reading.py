@@ -29,9 +29,7 @@ def test_time_travel_agrees_with_a_fork(folder):
     with store.fork("s", "copy", at=at) as copy:
         assert texts(copy.reader) == texts(session.reader, at) == ["one", "two \0 ü"]
     assert session.reader.state(at)["last_sequence"] == at
-    assert [
-        event.payload["content"] for event in session.reader.events(after=at, types=["user_message"])
-    ] == ["three"]
+    assert [event.payload["content"] for event in session.reader.events(after=at, types=["user_message"])] == ["three"]
     assert store.delete("s")
     assert store.session_ids() == ["copy"]
 

@@ -72,9 +72,7 @@ def settle(journal: Journal, call: Call, text: str, disposition: str) -> Settled
 class Attempt:
     """One try at one call."""
 
-    def __init__(
-        self, journal: Journal, policy: Policy, needs: Needs | None, key: str, use: Use | None
-    ) -> None:
+    def __init__(self, journal: Journal, policy: Policy, needs: Needs | None, key: str, use: Use | None) -> None:
         if use is None:
             raise InvalidError("the gate cannot tell this tool call from others: it has no id or no name")
         self._journal = journal
@@ -120,11 +118,7 @@ class Attempt:
         """End the call unrun."""
         with self._journal.writing() as session:
             call = self._call(session)
-            return (
-                Settled(text, failed=True)
-                if call.result
-                else settle(self._journal, call, text, "not_started")
-            )
+            return Settled(text, failed=True) if call.result else settle(self._journal, call, text, "not_started")
 
     def is_running(self, session: _native.Session, call: Call) -> bool:
         """Say whether a live process of this machine is running a call that has started."""
@@ -156,9 +150,7 @@ class Attempt:
         if request is not None:
             return Ask._of(json.loads(request))
 
-        command = _wire.command(
-            "authorize", call=self._json(call, changed_at), needs=self._listed_needs(session)
-        )
+        command = _wire.command("authorize", call=self._json(call, changed_at), needs=self._listed_needs(session))
         try:
             permit: Object | None = json.loads(session.execute(command)).get("allow")
         except StaleError:
@@ -186,9 +178,7 @@ class Attempt:
 
     def _lease(self, session: _native.Session, call: Call) -> _native.Claim:
         try:
-            return session.lease(
-                _wire.dumps({"call": self._json(call, 0), "started_at_seq": call.started_at})
-            )
+            return session.lease(_wire.dumps({"call": self._json(call, 0), "started_at_seq": call.started_at}))
         except ConflictError:
             raise ConflictError(f"another worker is running the call {call.use.id} right now") from None
 

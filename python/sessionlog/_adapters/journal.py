@@ -160,9 +160,7 @@ class Journal:
         if log.records:
             return
         if log.texts:
-            raise ConflictError(
-                f"the session {self.id} holds another program's conversation: choose another id"
-            )
+            raise ConflictError(f"the session {self.id} holds another program's conversation: choose another id")
         batch = Batch(log, takes_events=False)
         self.record_key(batch)
         self.commit(session, batch)
@@ -199,9 +197,7 @@ class Journal:
         self._forget()
         if (remote := self._store._remote) is not None:
             fork = until_free(lambda: remote.follow(self._store, self.id), LOCK_TIMEOUT_SECONDS)
-            _logger.warning(
-                "another host wrote to %s first. What this one wrote is kept as %s", self.id, fork
-            )
+            _logger.warning("another host wrote to %s first. What this one wrote is kept as %s", self.id, fork)
 
     def _close(self) -> None:
         session, self._session, self._is_locked = self._session, None, False
@@ -251,9 +247,7 @@ class Journals:
 
     def _cache(self) -> tuple[threading.Lock, OrderedDict[str, Journal]]:
         # A forked child can use neither its parent's handles nor its mutexes.
-        return self._caches.get(os.getpid()) or self._caches.setdefault(
-            os.getpid(), (threading.Lock(), OrderedDict())
-        )
+        return self._caches.get(os.getpid()) or self._caches.setdefault(os.getpid(), (threading.Lock(), OrderedDict()))
 
     def __getitem__(self, key: str) -> Journal:
         mutex, cache = self._cache()

@@ -46,9 +46,7 @@ def message(role: str, text: str, uses: Iterable[Use | None] = ()) -> Said | Non
         return Said("assistant", clean(text), distinct) if text or distinct else None
     if not text.strip():
         return None
-    return (
-        Said("system", clean(text).strip()) if role in ("system", "developer") else Said("user", clean(text))
-    )
+    return Said("system", clean(text).strip()) if role in ("system", "developer") else Said("user", clean(text))
 
 
 def result(call_id: object, text: str, *, failed: bool = False) -> Said:
@@ -106,10 +104,9 @@ class Mirror:
         repeated = later if removes and can_move else []
         for index in repeated:
             found[index] = None
-        if removes:
+        if removes and len(found) - found.count(None) < len(branch):
             self._remove_all_but({entry.sequence: entry for entry in (*found, *in_hand) if entry})
 
-        answered = {said.answers for said in messages} if None in found else set()
         unanswered: dict[str, tuple[Call, bool]] = {}
         entries = enumerate(found)
         for said in messages:
@@ -127,7 +124,7 @@ class Mirror:
             # The audit must count a call once, so a message that is written again is marked as a copy.
             is_back = said in self._transcript.ever_said and not any(it and it.said == said for it in found)
             is_copy = index in repeated or (is_back and bool(said.uses))
-            is_copy = is_copy and all(each.id in answered for each in said.uses)
+            is_copy = is_copy and all(any(it.answers == each.id for it in messages) for each in said.uses)
             if said.role == "user" and is_main and not (is_copy and self._is_canceled):
                 self._end_turn()
             for call in self.add_message(said, inherited=is_copy):
@@ -139,8 +136,6 @@ class Mirror:
 
     def _remove_all_but(self, kept: dict[int, Entry]) -> None:
         branch = self._transcript.branch
-        if len(kept) == len(branch):
-            return
         # A rewind takes everything after its point, so it cannot reach behind anything that stays.
         last_kept = max([0, *kept, *(call.result_at for entry in kept.values() for call in entry.calls)])
         for entry in branch:
@@ -150,9 +145,7 @@ class Mirror:
                     self._end_turn()
                 break
             if entry.sequence not in kept:
-                self._add(
-                    "context_item_excluded", {"sequence": entry.sequence, "reason": "The agent removed it."}
-                )
+                self._add("context_item_excluded", {"sequence": entry.sequence, "reason": "The agent removed it."})
 
     def add_message(self, said: Said, *, inherited: bool = False) -> list[Call]:
         """Add a message that is no result, and return its calls."""
@@ -170,9 +163,7 @@ class Mirror:
         texts = [said.text] if said.text else []
         blocks = [{"kind": "text", "text": text} for text in texts]
         for each in said.uses:
-            blocks.append(
-                {"kind": "tool_call", "call_id": each.id, "tool_name": each.tool, "input": each.input}
-            )
+            blocks.append({"kind": "tool_call", "call_id": each.id, "tool_name": each.tool, "input": each.input})
             texts.append(each.input)
         reply = {"reply_id": f"reply-{self._new_number()}", "blocks": blocks}
         self._add("assistant_reply", reply, *texts, turn=turn, inherited=inherited)
@@ -201,9 +192,7 @@ class Mirror:
     def _new_number(self) -> int:
         return self._transcript.last_sequence + len(self._batch.events) + 1
 
-    def _add(
-        self, kind: str, payload: Object, *texts: str, turn: str | None = None, inherited: bool = False
-    ) -> None:
+    def _add(self, kind: str, payload: Object, *texts: str, turn: str | None = None, inherited: bool = False) -> None:
         event: Object = {"type": kind, "payload": payload}
         if turn is not None:
             event["turn_id"] = turn
@@ -234,9 +223,7 @@ def _match(branch: list[Entry], wanted: list[Said]) -> list[Entry | None]:
         found[:shared] = branch[:shared]
         return found
     unused = dict(enumerate(branch))
-    for start, place, size in difflib.SequenceMatcher(
-        None, have, wanted, autojunk=False
-    ).get_matching_blocks():
+    for start, place, size in difflib.SequenceMatcher(None, have, wanted, autojunk=False).get_matching_blocks():
         found[place : place + size] = [unused.pop(index) for index in range(start, start + size)]
     # A message in the middle may have been put at the end earlier.
     last_found = max((place for place, entry in enumerate(found) if entry), default=0)

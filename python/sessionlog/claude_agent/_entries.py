@@ -30,19 +30,13 @@ def node_of(entry: Object, *, is_subagent: bool) -> Node:
     content = message.get("content")
     blocks = [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
     messages: list[Said | None] = [
-        mirror.result(
-            it.get("tool_use_id"), mirror.text_of(it.get("content")), failed=bool(it.get("is_error"))
-        )
+        mirror.result(it.get("tool_use_id"), mirror.text_of(it.get("content")), failed=bool(it.get("is_error")))
         for it in blocks
         if it.get("type") == "tool_result"
     ]
     messages.append(mirror.message(role, mirror.text_of(content)))
     # A message for each call, which is also how the gate declares one that has not been mirrored yet.
-    uses = (
-        mirror.use(it.get("id"), it.get("name"), it.get("input"))
-        for it in blocks
-        if it.get("type") == "tool_use"
-    )
+    uses = (mirror.use(it.get("id"), it.get("name"), it.get("input")) for it in blocks if it.get("type") == "tool_use")
     messages += [mirror.message("assistant", "", [use]) for use in uses]
     return Node(uuid, parent, [said for said in messages if said], message.get("stop_reason") == "end_turn")
 
@@ -62,7 +56,7 @@ def current_branch(nodes: list[Node]) -> list[Said]:
         # Parallel calls and their results hang off the branch as siblings. Another prompt begins another branch.
         if place in on_branch:
             is_in_reply = True
-        elif any(said.role == "user" or said.text and said.role == "assistant" for said in node.messages):
+        elif any(said.role == "user" or (said.text and said.role == "assistant") for said in node.messages):
             is_in_reply = False
         if is_in_reply:
             messages += node.messages

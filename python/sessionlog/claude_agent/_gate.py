@@ -50,9 +50,7 @@ class Gate:
 
     def hooks(self) -> dict[HookEvent, list[HookMatcher]]:
         """Return the hooks, to which you can add your own."""
-        before = HookMatcher(
-            hooks=[self._before], timeout=self._timeout + _MARGIN_SECONDS, on_failure="block"
-        )
+        before = HookMatcher(hooks=[self._before], timeout=self._timeout + _MARGIN_SECONDS, on_failure="block")
         return {
             "PreToolUse": [before],
             "PostToolUse": [HookMatcher(hooks=[self._after])],
@@ -104,9 +102,7 @@ class Gate:
             if lost:
                 for twin in lost:
                     settle(journal, twin, mirror.UNKNOWN, "outcome_unknown")
-                return attempt.refuse(
-                    f"This call did not run. The same call was made before: {mirror.UNKNOWN}"
-                )
+                return attempt.refuse(f"This call did not run. The same call was made before: {mirror.UNKNOWN}")
 
             return attempt.begin(lambda ask: _carry_over(journal, attempt.use, ask))
 
@@ -117,9 +113,7 @@ class Gate:
             response = message.get("error", message.get("tool_response"))
             text = mirror.text_of(response) if isinstance(response, str | list) else _wire.dumps(response)
             with started:
-                await asyncio.to_thread(
-                    started.finish, mirror.result(call_id, text, failed="error" in message)
-                )
+                await asyncio.to_thread(started.finish, mirror.result(call_id, text, failed="error" in message))
         return {}
 
     async def _between_turns(self, message: Any, _id: str | None, _context: HookContext) -> HookJSONOutput:
@@ -143,9 +137,7 @@ class Gate:
             # The mirror brings these entries later.
             return
         # Without a uuid, an entry would be stored again when the mirror brings it.
-        self._store._append(
-            key, [entry for entry in entries if isinstance(entry, dict) and entry.get("uuid")]
-        )
+        self._store._append(key, [entry for entry in entries if isinstance(entry, dict) and entry.get("uuid")])
         self._read_bytes[path] = start + len(lines) + len(newline)
 
 
@@ -163,9 +155,7 @@ def _key(message: Any) -> SessionKey:
 def _twins(journal: Journal, use: Use) -> list[Call]:
     """Return the other calls of the same tool with the same input that have no result."""
     calls = journal.refresh().view(Transcript).gated.values()
-    return [
-        call for call in calls if call.result is None and call.use.id != use.id and call.use[1:] == use[1:]
-    ]
+    return [call for call in calls if call.result is None and call.use.id != use.id and call.use[1:] == use[1:]]
 
 
 def _carry_over(journal: Journal, use: Use, ask: Ask) -> str | None:

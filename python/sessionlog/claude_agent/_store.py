@@ -87,9 +87,7 @@ class SessionStore(claude_agent_sdk.SessionStore):
     def _journal(self, key: SessionKey) -> Journal:
         session_id, subpath = key["session_id"], key.get("subpath")
         if not session_id or _SEPARATOR in session_id or subpath == "":
-            raise InvalidError(
-                f"{key} is no key: its session_id must have no slash, and neither part may be empty"
-            )
+            raise InvalidError(f"{key} is no key: its session_id must have no slash, and neither part may be empty")
         return self._journals[session_id if subpath is None else f"{session_id}{_SEPARATOR}{subpath}"]
 
     def _find(self, project: str, parent: str | None = None) -> Iterator[tuple[Journal, int]]:
@@ -128,9 +126,7 @@ class SessionStore(claude_agent_sdk.SessionStore):
 
     def _delete(self, key: SessionKey) -> None:
         project = key["project_key"]
-        subagents = (
-            [] if "subpath" in key else [journal for journal, _ in self._find(project, key["session_id"])]
-        )
+        subagents = [] if "subpath" in key else [journal for journal, _ in self._find(project, key["session_id"])]
         # The main one goes last, so that after a crash it is still listed, and can be deleted again.
         for journal in (*subagents, self._journal(key)):
             with journal.reading() as log:
@@ -144,4 +140,4 @@ class SessionStore(claude_agent_sdk.SessionStore):
 def _load(journal: Journal, project: str) -> list[SessionStoreEntry] | None:
     with journal.reading() as log:
         transcript = log.view(Entries).by_project.get(project)
-        return transcript and [log.value(number) for number in transcript.values]
+        return [log.value(number) for number in transcript.values] if transcript else None

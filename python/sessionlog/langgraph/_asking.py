@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD, CONFIG_KEY_TASK_ID, NULL_TASK_ID
 from langgraph.checkpoint.serde.types import INTERRUPT, RESUME
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Interrupt, _interrupt_id  # type: ignore[attr-defined]
+from langgraph.types import Interrupt, _interrupt_id
 
 from .. import _wire
 from .._errors import InvalidError
@@ -71,18 +71,14 @@ def _pauses(saver: Saver, config: RunnableConfig) -> list[tuple[Write, Any]]:
     current = set(config["configurable"]["checkpoint_map"].values())
     with saver._journal(config).reading(pull=False) as log:
         checkpoints, load = log.view(Checkpoints), saver._loader(log)
-        writes = (
-            write for key in checkpoints.saved if key[1] in current for write in checkpoints.writes(key)
-        )
+        writes = (write for key in checkpoints.saved if key[1] in current for write in checkpoints.writes(key))
         return [(write, load(write.value)) for write in writes if write.channel in (INTERRUPT, RESUME)]
 
 
 def _came_after(saver: Saver, config: RunnableConfig, shown: Write) -> bool:
     for _ in slices(_PATIENCE_SECONDS):
         writes = [write for write, _ in _pauses(saver, config)]
-        resumes = [
-            write.sequence for write in writes if (write.task_id, write.channel) == (NULL_TASK_ID, RESUME)
-        ]
+        resumes = [write.sequence for write in writes if (write.task_id, write.channel) == (NULL_TASK_ID, RESUME)]
         # If none is stored, the graph cannot have loaded an old one.
         if not resumes or max(resumes) > shown.sequence:
             return True

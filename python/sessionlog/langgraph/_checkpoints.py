@@ -84,9 +84,7 @@ class Checkpoints:
         self.last_put[namespace] = id_
         self.ids.add(id_)
         for transcript_id, source, fork_seq, entries in transcripts:
-            transcript = self.transcripts.setdefault(
-                (namespace, transcript_id), Transcript(source, fork_seq, [])
-            )
+            transcript = self.transcripts.setdefault((namespace, transcript_id), Transcript(source, fork_seq, []))
             transcript.entries.extend(map(tuple, entries))
 
     def visible(self) -> list[Key]:

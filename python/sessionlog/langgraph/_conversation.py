@@ -8,7 +8,7 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from .._adapters.mirror import Mirror
 from .._adapters.records import Batch, Log
 from ._checkpoints import Checkpoints, Key
-from ._messages import Line, after_writes, as_messages
+from ._messages import Line, after_writes
 from ._values import Writer
 
 # Each run of a subgraph has a namespace of its own.
@@ -63,14 +63,10 @@ class Conversation:
     def _held(self, value: object) -> list[Line] | None:
         if isinstance(value, _DeltaSnapshot):
             value = value.value
-        return list(map(self._writer.line, as_messages(value))) if isinstance(value, list) else None
+        return self._writer.lines(value) if isinstance(value, list) else None
 
     def _written(self, key: Key) -> list[object]:
-        return [
-            self._load(write.value)
-            for write in self._checkpoints.writes(key)
-            if write.channel == self._channel
-        ]
+        return [self._load(write.value) for write in self._checkpoints.writes(key) if write.channel == self._channel]
 
     def _after(self, key: Key, new_writes: list[object]) -> list[Line]:
         return after_writes(self._at(key), self._written(key) + new_writes, self._writer.line)

@@ -42,17 +42,13 @@ class Gate(AgentMiddleware):
         if not isinstance(saver, Saver) or not isinstance(policy, Policy):
             raise TypeError("Gate takes a sessionlog.langgraph.Saver and a sessionlog.Policy")
         if not _leaves.is_transparent(saver.serde):
-            raise InvalidError(
-                "a gate records calls in plain text, so its saver cannot have a serde of its own"
-            )
+            raise InvalidError("a gate records calls in plain text, so its saver cannot have a serde of its own")
         self._saver = saver
         self._policy = policy
         self._needs = needs
         self._in_flight: dict[tuple[str, object], set[asyncio.Event]] = {}
 
-    def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Result]
-    ) -> _Result:
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Result]) -> _Result:
         """Run the call if it may run and never has. Otherwise give its stored result, or pause."""
         for awaited in self._checkpoints(request):
             _require_stored(self._saver._arrivals.wait(*awaited, _PATIENCE_SECONDS))

@@ -61,9 +61,7 @@ def as_messages(value: object) -> list[BaseMessage]:
     return messages
 
 
-def after_writes(
-    lines: list[Line], writes: Iterable[object], line: Callable[[BaseMessage], Line]
-) -> list[Line]:
+def after_writes(lines: list[Line], writes: Iterable[object], line: Callable[[BaseMessage], Line]) -> list[Line]:
     """Return the conversation as the usual reducer will make it. The next checkpoint has the last word."""
     lines = list(lines)
     for write in writes:

@@ -103,7 +103,7 @@ class Saver(BaseCheckpointSaver[Any]):
         """Yield checkpoints, newest first. With no `config`, those of every thread."""
         conf = (config or {}).get("configurable", {})
         journals = self._journals.all() if config is None else [self._journal(config)]
-        end = before and get_checkpoint_id(before)
+        end = get_checkpoint_id(before) if before else None
         found = []
         for journal in journals:
             with journal.reading() as log:
@@ -115,12 +115,8 @@ class Saver(BaseCheckpointSaver[Any]):
                     and (not end or id_ < end)
                 ]
         found.sort(key=lambda item: item[:2], reverse=True)
-        tuples = (
-            self._matching(journal, (namespace, id_), filter or {}) for id_, namespace, journal in found
-        )
-        yield from itertools.islice(
-            (each for each in tuples if each), None if limit is None else max(limit, 0)
-        )
+        tuples = (self._matching(journal, (namespace, id_), filter or {}) for id_, namespace, journal in found)
+        yield from itertools.islice((each for each in tuples if each), None if limit is None else max(limit, 0))
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -133,9 +129,7 @@ class Saver(BaseCheckpointSaver[Any]):
             for key, saved in checkpoints.ancestors(target) if target else ():
                 for write in reversed(checkpoints.writes(key)):
                     if write.channel in unseeded:
-                        histories[write.channel]["writes"].append(
-                            (write.task_id, write.channel, load(write.value))
-                        )
+                        histories[write.channel]["writes"].append((write.task_id, write.channel, load(write.value)))
                 for channel in unseeded & saved.channels.keys():
                     histories[channel]["seed"] = load(saved.channels[channel])
                 unseeded -= saved.channels.keys()
@@ -168,9 +162,7 @@ class Saver(BaseCheckpointSaver[Any]):
         """Store a checkpoint, whose parent is the one that `config` names."""
         key, parent = (_namespace(config), checkpoint["id"]), get_checkpoint_id(config)
         skeleton = _wire.dumps({name: value for name, value in checkpoint.items() if name in _SKELETON})
-        extras = {
-            name: value for name, value in checkpoint.items() if name not in (*_SKELETON, "channel_values")
-        }
+        extras = {name: value for name, value in checkpoint.items() if name not in (*_SKELETON, "channel_values")}
         metadata = get_checkpoint_metadata(config, metadata)
 
         def build(batch: Batch) -> None:
@@ -180,9 +172,7 @@ class Saver(BaseCheckpointSaver[Any]):
             channels, transcripts = {}, []
             for channel, value in checkpoint["channel_values"].items():
                 if isinstance(value, _TranscriptWrite):
-                    transcripts.append(
-                        _transcripts.additions(batch.log.view(Checkpoints), key, value, writer.add)
-                    )
+                    transcripts.append(_transcripts.additions(batch.log.view(Checkpoints), key, value, writer.add))
                     value = _TranscriptRef(value.transcript_id, value.head)
                 channels[channel] = writer.add(value)
             numbers = (writer.add(metadata), writer.add(extras) if extras else None)
@@ -208,15 +198,10 @@ class Saver(BaseCheckpointSaver[Any]):
         def build(batch: Batch) -> None:
             writer = _values.Writer(batch, self.serde)
             stored = {(write.task_id, write.place) for write in batch.log.view(Checkpoints).writes(key)}
-            placed = [
-                (WRITES_IDX_MAP.get(channel, at), channel, value)
-                for at, (channel, value) in enumerate(writes)
-            ]
+            placed = [(WRITES_IDX_MAP.get(channel, at), channel, value) for at, (channel, value) in enumerate(writes)]
             new = [write for write in placed if write[0] < 0 or (task_id, write[0]) not in stored]
             if conversation := self._conversation(batch, writer):
-                conversation.note_writes(
-                    key, [value for _, channel, value in new if channel == self._messages_key]
-                )
+                conversation.note_writes(key, [value for _, channel, value in new if channel == self._messages_key])
             if new:
                 listed = [(place, channel, writer.add(value)) for place, channel, value in new]
                 batch.set_record("writes", *key, task_id, task_path, listed)
@@ -367,9 +352,7 @@ class Saver(BaseCheckpointSaver[Any]):
         return Conversation(batch, writer, self._messages_key, self._loader(batch.log))
 
     def _has_messages(self, writes: Sequence[tuple[str, Any]]) -> bool:
-        return _leaves.is_transparent(self.serde) and any(
-            channel == self._messages_key for channel, _ in writes
-        )
+        return _leaves.is_transparent(self.serde) and any(channel == self._messages_key for channel, _ in writes)
 
     def _awaited(self, config: RunnableConfig, checkpoint_id: str = "") -> tuple[str, Callable[[], bool]]:
         """Return a checkpoint's id, and a function that says whether it is stored."""

@@ -23,21 +23,15 @@ def _entries(checkpoints: Checkpoints, namespace: str, ref: _TranscriptRef) -> l
     return entries
 
 
-def read(
-    checkpoints: Checkpoints, namespace: str, ref: _TranscriptRef, load: Callable[[int], Any]
-) -> _Transcript:
+def read(checkpoints: Checkpoints, namespace: str, ref: _TranscriptRef, load: Callable[[int], Any]) -> _Transcript:
     """Return a transcript up to a pointer."""
     numbered = enumerate(_entries(checkpoints, namespace, ref), start=1)
     entries = [_TranscriptEntry(seq, message_id, load(value)) for seq, (message_id, value) in numbered]
     own = checkpoints.transcripts.get((namespace, ref.transcript_id))
-    return _Transcript(
-        ref.transcript_id, entries, own is not None and own.fork_seq + len(own.entries) > ref.head
-    )
+    return _Transcript(ref.transcript_id, entries, own is not None and own.fork_seq + len(own.entries) > ref.head)
 
 
-def additions(
-    checkpoints: Checkpoints, key: Key, write: _TranscriptWrite, add: Callable[[object], int]
-) -> list[Any]:
+def additions(checkpoints: Checkpoints, key: Key, write: _TranscriptWrite, add: Callable[[object], int]) -> list[Any]:
     """Check a write, and return what the record of the checkpoint `key` must hold for it."""
     namespace, name = key[0], f"the transcript {write.transcript_id}"
     stored = checkpoints.transcripts.get((namespace, write.transcript_id))
@@ -57,9 +51,7 @@ def additions(
             raise InvalidError(f"{name} has {length} entries, so it cannot go on from entry {write.base}")
         if write.entries and write.base < length:
             held = stored.entries[write.base - stored.fork_seq : write.head - stored.fork_seq]
-            is_retry = key in checkpoints.saved and [it[0] for it in held] == [
-                it.message_id for it in write.entries
-            ]
+            is_retry = key in checkpoints.saved and [it[0] for it in held] == [it.message_id for it in write.entries]
             if not is_retry:
                 raise TranscriptConflictError(f"{name} already holds entry {write.base + 1}")
             write = write._replace(entries=())

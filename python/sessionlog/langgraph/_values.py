@@ -6,6 +6,7 @@ longest beginning that an earlier one shares, and the rest. A part is the number
 
 import hashlib
 import math
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -18,7 +19,7 @@ from langgraph.types import Send
 from .._adapters import trees
 from .._adapters.records import Batch, Log
 from . import _leaves
-from ._messages import Line, line_of
+from ._messages import Line, as_messages, line_of
 
 _Part: TypeAlias = int | str
 _Prefix: TypeAlias = tuple[int, int]
@@ -43,6 +44,8 @@ _MESSAGE_TYPES: dict[str, type[BaseMessage]] = {
 }
 _MESSAGE_NAMES = {type_: name for name, type_ in _MESSAGE_TYPES.items()}
 _MESSAGE_FIELDS = {name: set(type_.model_fields) for name, type_ in _MESSAGE_TYPES.items()}
+_FIELDS, _EXTRAS = operator.attrgetter("__dict__"), operator.attrgetter("__pydantic_extra__")
+_MIN_CONVERSATION_MESSAGES = 16
 
 
 class _NotPlainError(Exception):
@@ -81,6 +84,8 @@ class _Memory:
         self._value_count = 0
         self.longer: dict[tuple[_Prefix, _Part], _Prefix] = {}
         self.messages: dict[object, _Known] = {}
+        self.conversation: list[_Known] = []
+        """The long list of messages that was saved last, which the next one usually extends."""
         self.encrypted: dict[bytes, int] = {}
 
     def catch_up(self) -> None:
@@ -112,11 +117,18 @@ class Writer:
         self._memory = batch.log.view(_Memory)
         # Holding the message keeps its address from being used again.
         self._compared: dict[int, tuple[BaseMessage, _Known | None]] = {}
+        self._compared_lists: dict[int, tuple[list[Any], list[_Known] | None]] = {}
 
     def line(self, message: BaseMessage) -> Line:
         """Return what a message says."""
         known = self._known(message)
         return known.line if known else line_of(message)
+
+    def lines(self, items: list[Any]) -> list[Line]:
+        """Return what the messages in a list say."""
+        if conversation := self._conversation(items):
+            return [known.line for known in conversation]
+        return [self.line(message) for message in as_messages(items)]
 
     def add(self, value: object) -> int:
         """Return the number of a value, storing what is new in it."""
@@ -141,12 +153,42 @@ class Writer:
         self._compared[id(message)] = (message, known)
         return known
 
+    def _conversation(self, items: list[Any]) -> list[_Known] | None:
+        """Do what `_known` does for a long list, if it has nothing but such messages."""
+        if len(items) < _MIN_CONVERSATION_MESSAGES or not self._is_transparent:
+            return None
+        if id(items) not in self._compared_lists:
+            self._compared_lists[id(items)] = (items, self._compare(list(items)))
+        return self._compared_lists[id(items)][1]
+
+    def _compare(self, items: list[Any]) -> list[_Known] | None:
+        if not set(map(type, items)) <= _MESSAGE_NAMES.keys() or any(map(_EXTRAS, items)):
+            return None
+        # Every step compares every message, so that is done in one call. Their fields include their types.
+        conversation = self._memory.conversation[: len(items)]
+        try:
+            if list(map(_FIELDS, items[: len(conversation)])) != [known.fields for known in conversation]:
+                conversation = []
+        except ValueError:
+            return None
+        for message in items[len(conversation) :]:
+            if (known := self._known(message)) is None:
+                return None
+            conversation.append(known)
+        self._memory.conversation = conversation
+        return conversation
+
+    def _number(self, known: _Known) -> int:
+        if known.number is None:
+            known.number = self._batch.add_value(known.fields, _MESSAGE, _MESSAGE_NAMES[known.type])
+        return known.number
+
     def _part(self, value: Any) -> _Part:
         type_ = type(value)
         if type_ in _MESSAGE_NAMES and self._is_transparent and (known := self._known(value)):
-            if known.number is None:
-                known.number = self._batch.add_value(known.fields, _MESSAGE, _MESSAGE_NAMES[type_])
-            return known.number
+            return self._number(known)
+        if type_ is list and (conversation := self._conversation(value)):
+            return self._joined(_LIST, [known.number or self._number(known) for known in conversation])
         if type_ is Send:
             return self._sequence(_SEND, (value.node, value.arg, value.timeout))
         if type_ is _DeltaSnapshot:
@@ -177,7 +219,9 @@ class Writer:
         return self._memory.encrypted[key]
 
     def _sequence(self, kind: str, items: Iterable[object]) -> _Part:
-        parts = [self._part(item) for item in items]
+        return self._joined(kind, [self._part(item) for item in items])
+
+    def _joined(self, kind: str, parts: list[_Part]) -> _Part:
         if kind in (_LIST, _DICT) and (inline := _inline(kind, parts)):
             return inline
         prefix, longer = _EMPTY, self._memory.longer
@@ -226,16 +270,14 @@ def load(log: Log, serde: SerializerProtocol, number: int) -> Any:
         return _leaves.load(serde, header[2], log.value(number))
 
     # Collect the parts from the last to the first, through the sequences that this one extends.
-    parts: list[_Part] = []
+    pieces = []
     length = header[3] + len(header) - 4
     while length > 0:
         earlier, shared = log.headers[number][2:4]
-        parts += reversed(_own_parts(log, number)[: length - shared])
+        pieces.append(_own_parts(log, number)[: length - shared])
         number, length = earlier, shared
-    items = [
-        load(log, serde, part) if isinstance(part, int) else trees.decode(part, ())
-        for part in reversed(parts)
-    ]
+    parts = (part for piece in reversed(pieces) for part in piece)
+    items = [load(log, serde, part) if isinstance(part, int) else trees.decode(part, ()) for part in parts]
     return _FROM_PARTS[kind](items)
 
 

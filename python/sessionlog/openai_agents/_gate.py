@@ -67,21 +67,15 @@ class Gate(RunHooks[Any]):
         # Any other interruption is the tool's own, or another tool's.
         return call is not None and call.request_id is not None and not self._attempt(call_id).must_ask()
 
-    async def on_llm_end(
-        self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
-    ) -> None:
+    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
         """Store the reply before its calls run. After a crash, a model that is asked again makes a new call."""
         await asyncio.to_thread(self._session._record_reply, response.to_input_items())
 
     def _gated(self, tool: Tool) -> FunctionTool:
         if not isinstance(tool, FunctionTool):
-            raise InvalidError(
-                f"a {type(tool).__name__} cannot be gated: give it to the agent beside gate.tools()"
-            )
+            raise InvalidError(f"a {type(tool).__name__} cannot be gated: give it to the agent beside gate.tools()")
 
-        async def needs_approval(
-            context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str
-        ) -> bool:
+        async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
             if await asyncio.to_thread(lambda: self._attempt(call_id).must_ask()):
                 return True
             return await evaluate_needs_approval_setting(tool.needs_approval, context, arguments, call_id)
@@ -109,13 +103,9 @@ class Gate(RunHooks[Any]):
         with journal.reading() as log:
             items = log.view(Items)
             if call_id not in items.keys:
-                raise InvalidError(
-                    f"the reply with the call {call_id} is not stored: run the agent with hooks=gate"
-                )
+                raise InvalidError(f"the reply with the call {call_id} is not stored: run the agent with hooks=gate")
             key = items.keys[call_id]
-            item = next(
-                item for item in map(log.value, items.replies[call_id]) if item.get("call_id") == call_id
-            )
+            item = next(item for item in map(log.value, items.replies[call_id]) if item.get("call_id") == call_id)
         said = said_of(item if arguments is None else {**item, "arguments": arguments})
         return Attempt(journal, self._policy, self._needs, key, said.uses[0] if said else None)
 
@@ -126,9 +116,7 @@ class Gate(RunHooks[Any]):
         attempt = self._attempt(call_id, arguments)
         match attempt.begin(lambda ask: _wire.answer(ask.id, True, "", "") if is_approved else None):
             case Ask(subject):
-                raise ConflictError(
-                    f"the call {call_id} did not run, because it still waits for a person: {subject}"
-                )
+                raise ConflictError(f"the call {call_id} did not run, because it still waits for a person: {subject}")
             case Settled(text, _, None):
                 return text
             case Settled(exact=int(number)):
@@ -145,7 +133,5 @@ def _finish(started: Started, tool: FunctionTool, context: ToolContext[Any], out
     call = context.tool_call or ResponseFunctionToolCall(
         type="function_call", call_id=context.tool_call_id, name=tool.name, arguments=""
     )
-    sent = ItemHelpers.tool_call_output_item(call, output, output_json_schema=tool.output_json_schema)[
-        "output"
-    ]
+    sent = ItemHelpers.tool_call_output_item(call, output, output_json_schema=tool.output_json_schema)["output"]
     started.finish(mirror.result(call.call_id, mirror.text_of(sent)), lambda batch: batch.add_value(sent))

@@ -20,9 +20,7 @@ def said_of(item: Object) -> Said | None:
         return None
     if kind.endswith("_output"):
         return mirror.result(item["call_id"], mirror.text_of(item.get("output")))
-    arguments = next(
-        (item[name] for name in ("arguments", "input", "action", "operation") if name in item), ""
-    )
+    arguments = next((item[name] for name in ("arguments", "input", "action", "operation") if name in item), "")
     tool = item.get("name", kind.removesuffix("_call"))
     return mirror.message("assistant", "", [mirror.use(item["call_id"], tool, arguments)])
 

@@ -138,7 +138,5 @@ def _add(batch: Batch, new: list[Object]) -> None:
     if added:
         Mirror(batch).show(items.conversation(items.stored, added))
         numbers = [batch.add_value(item) for item in added]
-        outputs = [
-            (id_, at) for at, item in enumerate(added) for id_ in call_ids([item], "function_call_output")
-        ]
+        outputs = [(id_, at) for at, item in enumerate(added) for id_ in call_ids([item], "function_call_output")]
         batch.set_record("add", numbers, outputs)
