@@ -107,6 +107,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--folder", help="where to write about 1 GB for a moment; not a RAM disk")
     parser.add_argument("--check", action="store_true")
+    parser.add_argument("--slack", type=float, default=1, help="by what factor an unoptimised build may miss a time")
     options = parser.parse_args()
     texts = make_texts(2 * options.steps)
     savers: dict[str, Opener] = {"`SqliteSaver`": sqlite_saver, "sessionlog": Saver}
@@ -122,8 +123,8 @@ def main() -> None:
         print(f"| {name} | {row.disk_mb:.1f} MB | {row.step_ms:.1f} ms | {row.resume_ms:.0f} ms |")
     targets = {
         "under 4 MB of disk": ours.disk_mb < 4,
-        "steps at least twice as fast": 2 * ours.step_ms <= theirs.step_ms,
-        "resuming no slower": ours.resume_ms <= theirs.resume_ms,
+        "steps at least twice as fast": 2 * ours.step_ms <= theirs.step_ms * options.slack,
+        "resuming no slower": ours.resume_ms <= theirs.resume_ms * options.slack,
     }
     missed = [target for target, is_met in targets.items() if not is_met]
     if options.check and missed:

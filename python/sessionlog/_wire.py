@@ -1,6 +1,7 @@
 """Python values as the JSON of the engine's commands."""
 
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -29,12 +30,16 @@ def _plain(value: object) -> object:
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
+@functools.cache
+def _encoder(ensure_ascii: bool, allow_nan: bool) -> json.JSONEncoder:
+    return json.JSONEncoder(separators=(",", ":"), default=_plain, ensure_ascii=ensure_ascii, allow_nan=allow_nan)
+
+
 def dumps(value: object, *, allow_nan: bool = False) -> str:
     """Write compact JSON that is valid UTF-8."""
-    options: Object = {"separators": (",", ":"), "default": _plain, "allow_nan": allow_nan}
     try:
-        text = json.dumps(value, ensure_ascii=False, **options)
-        return text if is_unicode(text) else json.dumps(value, **options)
+        text = _encoder(False, allow_nan).encode(value)
+        return text if is_unicode(text) else _encoder(True, allow_nan).encode(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidError(f"this cannot be stored: {error}") from error
 

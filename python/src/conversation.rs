@@ -40,16 +40,44 @@ impl Tail {
     }
 }
 
+/// New events: those of the conversation, and the adapter's records as columns.
+#[derive(Default, IntoPyObject)]
+struct Page {
+    rows: Vec<Row>,
+    sequences: Vec<u64>,
+    /// How many texts the rows before each record have.
+    text_counts: Vec<usize>,
+    /// Each record's `kind` up to its tab, with commas between them.
+    heads: String,
+    appendices: Vec<String>,
+    bodies: Vec<String>,
+}
+
 #[pymethods]
 impl Tail {
     /// What has been written since the last call. `None` if the session was deleted.
-    fn read(&self, py: Python<'_>) -> Result<Option<Vec<Row>>> {
+    fn read(&self, py: Python<'_>, format: &str) -> Result<Option<Page>> {
         self.0.with(py, |watch| {
-            let mut rows = Vec::new();
+            let (mut page, mut text_count) = (Page::default(), 0);
             while let Some(event) = watch.next_timeout(Duration::ZERO)? {
-                rows.push(row(event));
+                match event.payload {
+                    Payload::SourceRecord(record) if record.format == format => {
+                        let (head, appendix) = record.kind.split_once('\t').unwrap_or((&record.kind, ""));
+                        page.heads.push_str(if page.sequences.is_empty() { "" } else { "," });
+                        page.heads.push_str(head);
+                        page.appendices.push(appendix.to_owned());
+                        page.sequences.push(event.sequence.0);
+                        page.text_counts.push(text_count);
+                        page.bodies.push(record.raw);
+                    }
+                    _ => {
+                        let row = row(event);
+                        text_count += row.4.len();
+                        page.rows.push(row);
+                    }
+                }
             }
-            Ok((!watch.has_ended()).then_some(rows))
+            Ok((!watch.has_ended()).then_some(page))
         })
     }
 }
@@ -57,7 +85,8 @@ impl Tail {
 fn row(event: Event) -> Row {
     let kind = event.kind().name();
     let (words, texts) = match event.payload {
-        Payload::SourceRecord(it) => (vec![it.format, it.kind], vec![it.raw]),
+        // Its text shows that another program has written here.
+        Payload::SourceRecord(it) => (Vec::new(), vec![it.format]),
         Payload::UserMessage(it) => (Vec::new(), vec![it.content]),
         Payload::SystemMessageAdded(it) => (Vec::new(), vec![it.content]),
         Payload::AssistantReply(it) => {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use sessionlog::agent::{Command, Lease, ModelRequest, Running, Step};
 use sessionlog::context::Api;
+use sessionlog::imports::SourceRecord;
 use sessionlog::inbox::Pending;
 use sessionlog::{Draft, Wakeup};
 
@@ -109,6 +110,34 @@ impl Session {
         self.session.with(py, |session| {
             let running = session.start(parse("permit", permit)?)?;
             Ok((json(&running)?, Claim::new(Work::Call(running))))
+        })
+    }
+
+    /// Stores an adapter's events and its record: the format, kind and raw text of a source record. This is the
+    /// command `append`, without reading each text as JSON several times over.
+    fn append(
+        &self,
+        py: Python<'_>,
+        events: Vec<String>,
+        record: Option<(String, String, String)>,
+    ) -> Result<()> {
+        self.session.with(py, |session| {
+            let mut drafts = Vec::new();
+            for event in &events {
+                drafts.extend(Draft::batch_from_json(event)?);
+            }
+            drafts.extend(record.map(|(format, kind, raw)| Draft::new(SourceRecord::new(format, kind, raw))));
+            Ok(session.append_batch(drafts).map(drop)?)
+        })
+    }
+
+    /// Carries out what other processes have posted, as any command does first.
+    fn take_in_mail(&self, py: Python<'_>) -> Result<()> {
+        self.session.with(py, |session| {
+            if session.reader().has_mail() {
+                session.execute(Command::from_json(r#"{"wait": {"timeout_ms": 0}}"#)?)?;
+            }
+            Ok(())
         })
     }
 

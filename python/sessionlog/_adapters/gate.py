@@ -80,7 +80,7 @@ class Attempt:
         self._needs = needs
         self._key = key
         self.use = use
-        self._entry_count = 0
+        self._row_count = 0
 
     def begin(self, answer: Callable[[Ask], str | None] = lambda _: None) -> Started | Ask | Settled:
         """Start the call if it may run. `answer` may give the command that answers a request."""
@@ -111,8 +111,8 @@ class Attempt:
     def has_news(self) -> bool:
         """Say, without taking the lock, whether anything was recorded since this was last asked."""
         with self._journal.reading() as log:
-            seen, self._entry_count = self._entry_count, len(log.entries)
-        return seen != self._entry_count
+            seen, self._row_count = self._row_count, len(log.rows)
+        return seen != self._row_count
 
     def refuse(self, text: str) -> Settled:
         """End the call unrun."""
@@ -130,8 +130,6 @@ class Attempt:
 
     def _judge(self, session: _native.Session) -> Object | Call | Ask | Settled:
         """Return a permit, a paused call that may go on, a request or a result."""
-        # An answer or a cancel may be waiting in the mail, which any command takes in.
-        session.execute(_wire.command("wait", timeout_ms=0))
         session.apply_policy(self._policy._rules)
         call = self._call(session)
         if call.result is not None or call.exact_result is not None:
@@ -173,7 +171,7 @@ class Attempt:
             # It is not in the conversation, or something has changed its arguments since the model wrote them.
             (call,) = mirror.Mirror(batch).add_message(Said("assistant", "", (self.use,)))
         batch.set_record("gate", self._key, call.turn, call.use.id)
-        self._journal.commit(session, batch)
+        batch.store(session)
         return self._journal.refresh().view(Transcript).gated[self._key]
 
     def _lease(self, session: _native.Session, call: Call) -> _native.Claim:

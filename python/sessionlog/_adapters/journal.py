@@ -61,11 +61,14 @@ class Journal:
     def writing(self) -> Iterator[_native.Session]:
         """Hold the session's lock, creating the session if need be. With a remote, the end pushes."""
         with self._mutex:
-            session = self._session if self._is_locked and self._session else self._lock()
+            held = self._session if self._is_locked else None
+            session = held or self._lock()
             self._depth += 1
             try:
                 with self._forgetting_on_failure():
-                    self._claim(session)
+                    if held is None or not self._log.records:
+                        self._claim(session)
+                    session.take_in_mail()
                     yield session
             except StorageError:
                 # The handle is poisoned, and has let go.
@@ -82,7 +85,7 @@ class Journal:
             batch = Batch(self.refresh(), takes_events=True)
             result = build(batch)
             try:
-                self.commit(session, batch)
+                batch.store(session)
             except RefusedError as error:
                 if not batch.events:
                     raise
@@ -90,27 +93,22 @@ class Journal:
                 self._forget()
                 batch = Batch(self.refresh(), takes_events=False)
                 result = build(batch)
-                self.commit(session, batch)
+                batch.store(session)
             return result
-
-    def commit(self, session: _native.Session, batch: Batch) -> None:
-        """Store a batch, inside `writing`."""
-        if command := batch.command():
-            session.execute(command)
 
     def refresh(self) -> Log:
         """Read what is new, inside `reading` or `writing`."""
-        rows = None
+        page = None
         if self._tail is not None:
             with contextlib.suppress(StorageError):
-                rows = self._tail.read()
+                page = self._tail.read(self._log.format)
         # What was read before is void if the session was deleted, repaired or had text erased.
-        if rows is None or any(row[1] == "text_erased" for row in rows):
+        if page is None or any(row[1] == "text_erased" for row in page["rows"]):
             self._forget()
             self._tail = self._store._store.tail(self.id)
-            rows = self._tail.read() or []
-        if rows:
-            self._log.extend(rows)
+            page = self._tail.read(self._log.format)
+        if page is not None:
+            self._log.extend(page)
         return self._log
 
     def release(self) -> None:
@@ -163,7 +161,7 @@ class Journal:
             raise ConflictError(f"the session {self.id} holds another program's conversation: choose another id")
         batch = Batch(log, takes_events=False)
         self.record_key(batch)
-        self.commit(session, batch)
+        batch.store(session)
 
     def _lock(self) -> _native.Session:
         def attempt() -> _native.Session:

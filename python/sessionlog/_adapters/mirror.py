@@ -172,7 +172,7 @@ class Mirror:
     def add_result(self, call: Call, said: Said, disposition: str, *, inherited: bool = False) -> None:
         """Add a call's result."""
         if call.request_id is not None and not call.has_started:
-            # A result leaves the call's request in the inbox. If that was answered, this adds nothing.
+            # A result leaves the call's request in the inbox.
             self._add("prompt_withdrawn", {"prompt_id": call.request_id, "reason": "The call has ended."})
         succeeded = not said.failed and disposition == "ran"
         payload = {

@@ -1,17 +1,19 @@
 """The adapters' own records, and the values in them.
 
 A record is a `source_record` event. Its `kind`, which an erasure never changes, holds the structure:
-`[operation, value headers, arguments...]`, then perhaps a tab and an appendix that is parsed only on demand. Its
+`[operation, value headers, arguments]`, then perhaps a tab and an appendix that is parsed only on demand. Its
 `raw`, which an erasure does change, holds the JSON of each value. Values are numbered through the whole log, and
 so are the texts of its events. A value's header is `[kind, numbers of the texts that it points at, details...]`.
 """
 
+import bisect
+import itertools
 import json
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
-from .. import _wire
-from .._errors import DamagedError
+from .. import _native, _wire
+from .._errors import DamagedError, NotFoundError
 from .._wire import Object
 from . import trees
 
@@ -24,35 +26,13 @@ _Key: TypeAlias = tuple[object, ...]
 FORMAT_PREFIX = "adapter:"
 
 
-class Record:
-    """One record, with its body still unparsed."""
+class Record(NamedTuple):
+    """One record, without its values."""
 
-    __slots__ = (
-        "_bodies",
-        "appendix",
-        "arguments",
-        "first_value",
-        "operation",
-        "raw",
-        "sequence",
-        "text_count",
-    )
+    sequence: int
     operation: str
     arguments: list[Any]
-
-    def __init__(self, sequence: int, appendix: str, raw: str, text_count: int) -> None:
-        self.sequence = sequence
-        self.appendix = appendix
-        self.raw = raw
-        self.text_count = text_count
-        self.first_value = 0
-        self._bodies: list[str] | None = None
-
-    def body(self, number: int) -> str:
-        """Return the JSON of one of its values."""
-        if self._bodies is None:
-            self._bodies = json.loads(self.raw)
-        return self._bodies[number - self.first_value]
+    appendix: str
 
 
 class View(Protocol):
@@ -70,37 +50,33 @@ class Log:
 
     def __init__(self, format_: str) -> None:
         self.format = format_
-        self.entries: list[Row | Record] = []
+        self.rows: list[Row] = []
         self.records: list[Record] = []
         self.texts: list[str] = []
         self.headers: list[Header] = []
-        self._owners: list[Record] = []
+        # For each record: its first value, how many texts come before it, and its values' JSON once it is needed.
+        self._first_values: list[int] = []
+        self._text_counts: list[int] = []
+        self._bodies: list[str | list[str]] = []
         self._views: dict[object, View] = {}
 
-    def extend(self, rows: list[Row]) -> None:
+    def extend(self, page: "_native.Page") -> None:
         """Take in new events."""
-        new, heads = [], []
-        for row in rows:
-            sequence, kind, _, words, texts = row
-            if kind == "source_record" and words[0] == self.format:
-                head, _, appendix = words[1].partition("\t")
-                record = Record(sequence, appendix, texts[0], len(self.texts))
-                new.append(record)
-                heads.append(head)
-                self.entries.append(record)
-            elif kind == "lost":
+        self._text_counts += map(len(self.texts).__add__, page["text_counts"])
+        for sequence, kind, _, _, texts in page["rows"]:
+            if kind == "lost":
                 # Values are numbered by their order, so everything after a gap would be misread.
                 raise DamagedError(f"event {sequence} was lost in a repair: fork the session before it")
-            else:
-                self.texts += texts
-                self.entries.append(row)
-        # One call parses them several times faster than one for each.
-        for record, head in zip(new, json.loads(f"[{','.join(heads)}]"), strict=True):
-            record.operation, headers, record.arguments = head[0], head[1], head[2:]
-            record.first_value = len(self.headers)
-            self.headers += headers
-            self._owners += [record] * len(headers)
-        self.records += new
+            self.texts += texts
+        self.rows += page["rows"]
+        self._bodies += page["bodies"]
+        if page["sequences"]:
+            # A resume reads thousands of records, so no Python code runs for each.
+            operations, headers, arguments = zip(*json.loads(f"[{page['heads']}]"), strict=True)
+            fields = zip(page["sequences"], operations, arguments, page["appendices"], strict=True)
+            self.records += map(tuple.__new__, itertools.repeat(Record), fields)
+            self._first_values += itertools.accumulate(map(len, headers[:-1]), initial=len(self.headers))
+            self.headers += itertools.chain.from_iterable(headers)
 
     def view(self, make: Callable[["Log"], _V]) -> _V:
         """Return a view, which is folded on first use and kept current from then on."""
@@ -112,14 +88,20 @@ class Log:
 
     def stored(self, number: int) -> tuple[str, list[str]]:
         """Return a value's JSON, and the texts that were left out of it."""
-        owner = self._owners[number]
+        record = bisect.bisect(self._first_values, number) - 1
+        bodies = self._bodies[record]
+        if isinstance(bodies, str):
+            bodies = self._bodies[record] = trees.parse(bodies)
         # A negative number counts back from the record, and names a text of its own batch.
-        texts = [self.texts[at if at >= 0 else owner.text_count + at] for at in self.headers[number][1]]
-        return owner.body(number), texts
+        texts = []
+        for at in self.headers[number][1]:
+            texts.append(self.texts[at if at >= 0 else self._text_counts[record] + at])
+        return bodies[number - self._first_values[record]], texts
 
     def value(self, number: int) -> Any:
         """Return a new copy of a value."""
-        return trees.decode(*self.stored(number))
+        body, texts = self.stored(number)
+        return trees.decode(body, texts)
 
 
 class _Index:
@@ -155,7 +137,7 @@ class Batch:
         self._values: dict[_Key, int] = {}
         self._headers: list[Header] = []
         self._bodies: list[str] = []
-        self._record: list[Object] = []
+        self._record: tuple[str, str, str] | None = None
 
     def __contains__(self, text: object) -> bool:
         return text in self._index.texts or text in self._text_places
@@ -193,12 +175,22 @@ class Batch:
 
     def set_record(self, operation: str, *arguments: object, appendix: str = "") -> None:
         """Finish the batch with a record of its values. The arguments cannot be erased, so give no user's text."""
-        head = _wire.dumps([operation, self._headers, *arguments])
+        head = _wire.dumps([operation, self._headers, arguments])
         kind = f"{head}\t{appendix}" if appendix else head
-        payload = {"format": self.log.format, "kind": kind, "raw": _wire.dumps(self._bodies)}
-        self._record = [{"type": "source_record", "payload": payload}]
+        self._record = (self.log.format, kind, _wire.dumps(self._bodies))
 
-    def command(self) -> str | None:
-        """Return the command that stores it, unless it is empty."""
-        events = self.events + self._record
-        return _wire.command("append", events=events) if events else None
+    def store(self, session: _native.Session) -> None:
+        """Store it, unless it is empty."""
+        events = [_wire.dumps(event) for event in self.events if not _withdraws_nothing(event, session)]
+        if events or self._record:
+            session.append(events, self._record)
+
+
+def _withdraws_nothing(event: Object, session: _native.Session) -> bool:
+    """Say whether an event is the withdrawal of a request that has been answered or canceled."""
+    if event["type"] == "prompt_withdrawn":
+        try:
+            session.pending(event["payload"]["prompt_id"])
+        except NotFoundError:
+            return True
+    return False

@@ -60,7 +60,7 @@ class Transcript:
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._entry_count = 0
+        self._row_count = self._record_count = 0
         self.requests: dict[str, tuple[Call, str]] = {}
         """The call and the subject of each request that has not been approved."""
         self.branch: list[Entry] = []
@@ -76,14 +76,15 @@ class Transcript:
 
     def catch_up(self) -> None:
         """Take in what the log has gained."""
-        for entry in self._log.entries[self._entry_count :]:
+        log = self._log
+        new: list[Row | Record] = [*log.rows[self._row_count :], *log.records[self._record_count :]]
+        for entry in sorted(new, key=lambda entry: entry[0]):
+            self.last_sequence = entry[0]
             if isinstance(entry, Record):
-                self.last_sequence = entry.sequence
                 self._apply_record(entry)
             else:
-                self.last_sequence = entry[0]
                 self._apply_event(entry)
-        self._entry_count = len(self._log.entries)
+        self._row_count, self._record_count = len(log.rows), len(log.records)
 
     def _apply_record(self, record: Record) -> None:
         match record.operation, record.arguments:

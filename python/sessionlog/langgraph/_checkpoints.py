@@ -63,7 +63,7 @@ class Checkpoints:
     def catch_up(self) -> None:
         """Take in what the log has gained."""
         for record in self._log.records[self._record_count :]:
-            operation, arguments = record.operation, record.arguments
+            _, operation, arguments, _ = record
             if operation == "writes":
                 self._writes[arguments[0], arguments[1]].append(record)
             elif operation == "put":
@@ -94,7 +94,7 @@ class Checkpoints:
     def find(self, namespace: str, id_: str | None) -> Key | None:
         """Return a checkpoint, or with no id the latest of its namespace."""
         if not id_:
-            return max((key for key in self.visible() if key[0] == namespace), default=None)
+            return max([key for key in self.saved.keys() - self.removed if key[0] == namespace], default=None)
         key = (namespace, id_)
         return key if key in self.saved and key not in self.removed else None
 

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, cast
 
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_DURABILITY
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
     BaseCheckpointSaver,
@@ -160,6 +161,11 @@ class Saver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         """Store a checkpoint, whose parent is the one that `config` names."""
+        for outer in self._outer_checkpoints(config, metadata):
+            self._arrivals.wait(*outer, _PATIENCE_SECONDS)
+        return self._put(config, checkpoint, metadata)
+
+    def _put(self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> RunnableConfig:
         key, parent = (_namespace(config), checkpoint["id"]), get_checkpoint_id(config)
         skeleton = _wire.dumps({name: value for name, value in checkpoint.items() if name in _SKELETON})
         extras = {name: value for name, value in checkpoint.items() if name not in (*_SKELETON, "channel_values")}
@@ -311,7 +317,9 @@ class Saver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         """See `put`."""
-        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
+        for outer in self._outer_checkpoints(config, metadata):
+            await self._arrivals.await_(*outer, _PATIENCE_SECONDS)
+        return await asyncio.to_thread(self._put, config, checkpoint, metadata)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
@@ -363,6 +371,15 @@ class Saver(BaseCheckpointSaver[Any]):
                 return awaited in log.view(Checkpoints).ids
 
         return awaited, is_stored
+
+    def _outer_checkpoints(
+        self, config: RunnableConfig, metadata: CheckpointMetadata
+    ) -> builtins.list[tuple[str, Callable[[], bool]]]:
+        """Return what a subgraph's checkpoint waits for. Coming later, it would take the subgraph's messages out."""
+        if not _namespace(config) or config["configurable"].get(CONFIG_KEY_DURABILITY) == "exit":
+            return []
+        root = metadata.get("parents", {}).get("")
+        return [self._awaited(config, root)] if root else []
 
     def _lease(self, thread_id: str) -> _native.Claim:
         journal = self._journals[str(thread_id)]

@@ -46,6 +46,7 @@ _MESSAGE_NAMES = {type_: name for name, type_ in _MESSAGE_TYPES.items()}
 _MESSAGE_FIELDS = {name: set(type_.model_fields) for name, type_ in _MESSAGE_TYPES.items()}
 _FIELDS, _EXTRAS = operator.attrgetter("__dict__"), operator.attrgetter("__pydantic_extra__")
 _MIN_CONVERSATION_MESSAGES = 16
+_set = object.__setattr__
 
 
 class _NotPlainError(Exception):
@@ -288,12 +289,8 @@ def _message(name: str, fields: dict[str, Any]) -> BaseMessage:
         return type_(**fields)
     # These fields were a valid message's. Validating them again would take most of a resume's time.
     message = type_.__new__(type_)
-    message.__setstate__(
-        {
-            "__dict__": fields,
-            "__pydantic_fields_set__": set(fields),
-            "__pydantic_extra__": {},
-            "__pydantic_private__": None,
-        }
-    )
+    _set(message, "__dict__", fields)
+    _set(message, "__pydantic_fields_set__", set(fields))
+    _set(message, "__pydantic_extra__", {})
+    _set(message, "__pydantic_private__", None)
     return message
