@@ -41,12 +41,12 @@ pub(crate) enum Rules {
 }
 
 impl Rules {
-    /// How long to allow for the locks of a process that has died to be released.
-    pub fn unlock_delay(self) -> Duration {
+    /// How long to allow for the locks of a process that has died to be released, unless that happens at once.
+    pub fn unlock_delay(self) -> Option<Duration> {
         match self {
-            Self::Unix => Duration::ZERO,
+            Self::Unix => None,
             // Microsoft gives no bound: it "depends upon available system resources".
-            Self::Windows => Duration::from_millis(50),
+            Self::Windows => Some(Duration::from_millis(50)),
         }
     }
 }

@@ -55,9 +55,15 @@ impl Store {
     pub(crate) fn open_here(&self, id: SessionId) -> Result<Session> {
         self.ensure_writable()?;
         let dir = self.0.layout.session(&id);
-        let mut session = until_unlocked(dir.rules().unlock_delay(), || {
-            self.open_under(id.clone(), MailLock::take(&dir)?)
-        })?;
+        let open = || self.open_under(id.clone(), MailLock::take(&dir)?);
+        let mut session = match (open(), dir.rules().unlock_delay()) {
+            // The holder may be a process that has just died.
+            (Err(Error::Locked { .. }), Some(delay)) => {
+                std::thread::sleep(delay);
+                open()?
+            }
+            (opened, _) => opened?,
+        };
         session.mail_lock = None;
         Ok(session)
     }
