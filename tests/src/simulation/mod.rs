@@ -90,9 +90,12 @@ pub fn explore(first_seed: u64, crash_states: u64) -> Result<Counts, Violation> 
 /// Looks for a violation on a disk that ignores the engine's syncs at one place. There should be one.
 pub fn without_sync(point: SyncPoint) -> Option<Violation> {
     // Most are missed at the first power cut. Those that cover for a dead process need it to die at a sync first.
-    let passes = [(Depth::PowerCuts, 12), (Depth::KillsAtSyncs, 400)];
-    let mut runs = passes.into_iter().flat_map(|(depth, seeds)| (0..seeds).map(move |seed| (seed, depth)));
-    runs.find_map(|(seed, depth)| run_seed(seed, Some(point), depth).err())
+    let covers_for_the_dead = matches!(
+        point,
+        SyncPoint::Sweep | SyncPoint::Recovered | SyncPoint::RecoveredFolder | SyncPoint::RecoveredParent
+    );
+    let depth = if covers_for_the_dead { Depth::KillsAtSyncs } else { Depth::PowerCuts };
+    (0..400).find_map(|seed| run_seed(seed, Some(point), depth).err())
 }
 
 /// Which faults to try besides power cuts.
@@ -117,7 +120,8 @@ fn run_seed(seed: u64, ignored: Option<SyncPoint>, depth: Depth) -> Result<Count
     let mut run = Run::new(seed, ignored);
     let mut calls = Vec::new();
     for step in 0..OPERATIONS {
-        let made = run.checked_step(None)?;
+        // A search for what only a kill can show needs nothing from this first run but its calls.
+        let made = if depth == Depth::KillsAtSyncs { run.quick_step(None)? } else { run.checked_step(None)? };
         if step == target {
             calls = made.into_iter().enumerate().collect();
             // An erasure makes so many calls that trying them all would use up the time of many seeds.
@@ -139,7 +143,7 @@ fn run_seed(seed: u64, ignored: Option<SyncPoint>, depth: Depth) -> Result<Count
         };
         for &fault in faults {
             let mut run = Run::new(seed, ignored);
-            (0..target).try_for_each(|_| run.quick_step(None))?;
+            (0..target).try_for_each(|_| run.quick_step(None).map(drop))?;
             run.quick_step(Some((index, fault)))?;
             run.diverge(rng.u64(..));
             // A failed read leaves the disk as a kill at the next write would, which is tried too.

@@ -85,9 +85,9 @@ impl Run {
         matches!(self.story.last(), Some((_, Operation::Erase, _)))
     }
 
-    /// Does the next operation.
-    pub fn quick_step(&mut self, plan: Plan) -> Result<(), Violation> {
-        self.step(plan, false).map(drop).map_err(|error| self.violation(&*error))
+    /// Does the next operation, and returns its calls.
+    pub fn quick_step(&mut self, plan: Plan) -> Result<Vec<DiskCall>, Violation> {
+        self.step(plan, false).map_err(|error| self.violation(&*error))
     }
 
     /// Does the next operation, and checks a power cut after each change that it makes. Returns its calls.
