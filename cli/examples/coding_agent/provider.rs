@@ -44,6 +44,12 @@ impl Provider {
     fn receive(&self, request: &ModelRequest, api: &Api, stream: &mut Stream) -> Result<()> {
         let key = std::env::var("AGENT_API_KEY").unwrap_or_default();
         let body = request.render(api).with("model", &*self.model).with("stream", true);
+        // This fails only if TLS has been set up already.
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds much faster than aws-lc"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let post = ureq::post(&self.url).content_type("application/json");
         let (post, body) = match api.format() {
             Format::Anthropic => (
