@@ -126,8 +126,9 @@ class Session:
 
         If the loop is left while it has a request, as by Ctrl-C, the next loop asks the model again.
         """
+        repeats = Repeats()
         while True:
-            step = self.next_step(api)
+            step = repeats.check(self.next_step(api))
             try:
                 yield step
             except GeneratorExit:
@@ -316,6 +317,26 @@ class Session:
 class _Lease:
     def __init__(self, claim: _native.Claim) -> None:
         self.close = claim.release
+
+
+class Repeats:
+    """Ends a loop that ignores a call, and so would be given it for ever."""
+
+    # A call also comes again when a rule changed between its verdict and its start.
+    _LIMIT = 10
+
+    def __init__(self) -> None:
+        self._call: Call | None = None
+        self._count = 0
+
+    def check(self, step: Step) -> Step:
+        """Return the step, unless it is a call that has come too often in a row."""
+        call = step if isinstance(step, Call) else None
+        self._count = self._count + 1 if call == self._call else 0
+        self._call = call
+        if call is not None and self._count >= self._LIMIT:
+            raise ConflictError(f"the loop has ignored a call of {call.name}: run, or authorize and start, every Call")
+        return step
 
 
 def give_up(step: Step) -> None:

@@ -136,8 +136,9 @@ class Session(_Twin[_session.Session]):
 
     async def steps(self, api: Api | Format) -> AsyncIterator[Step]:
         """Yield steps, up to and including an `Idle`. After a `Wait` it sleeps until there may be news."""
+        repeats = _session.Repeats()
         while True:
-            step = await self.next_step(api)
+            step = repeats.check(await self.next_step(api))
             try:
                 yield step
             except (GeneratorExit, asyncio.CancelledError):

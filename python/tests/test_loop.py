@@ -158,6 +158,13 @@ def test_what_a_tool_raises_goes_to_the_model(tool, text):
     assert text in last_text(session)
 
 
+def test_a_loop_that_ignores_a_call_does_not_spin():
+    session = begin(Store.in_memory())
+    first_call(session)
+    with pytest.raises(sessionlog.ConflictError, match="ignored a call of deploy"):
+        list(session.steps("anthropic"))
+
+
 def test_the_loop_goes_on_after_ctrl_c_in_the_model_or_in_a_tool():
     def interrupt(**_):
         raise KeyboardInterrupt

@@ -1,5 +1,6 @@
 """One framework's sessions in a store: reading them without a lock, and writing them in turn with others."""
 
+import asyncio
 import contextlib
 import logging
 import os
@@ -7,7 +8,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from .. import _native
 from .._errors import ConflictError, DivergedError, Error, NotFoundError, RefusedError, StorageError
@@ -289,3 +290,30 @@ class Journals:
             journals = list(cache.values())
         for journal in journals:
             journal.release()
+
+
+class Storage:
+    """The part of an adapter that has the store. A `with` block closes it."""
+
+    store: Store
+    """The store, for reading and answering. A session's id is `store.id_for` the framework's own."""
+
+    def _open(self, framework: str, folder: Path, remote: Remote | str | None, workspace: Path) -> None:
+        self._journals = Journals(framework, folder, remote, workspace)
+        self.store = self._journals.store
+
+    def close(self) -> None:
+        """Release the sessions' locks now, and not a moment after the last write. It stays usable."""
+        self._journals.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import claude_agent_sdk
 from claude_agent_sdk import fold_session_summary
@@ -15,7 +15,7 @@ from claude_agent_sdk.types import (
     SessionSummaryEntry,
 )
 
-from .._adapters.journal import Journal, Journals
+from .._adapters.journal import Journal, Storage
 from .._adapters.mirror import Mirror
 from .._adapters.records import Batch
 from .._errors import InvalidError
@@ -27,7 +27,7 @@ from ._entries import Entries, current_branch, node_of
 _SEPARATOR = "/"
 
 
-class SessionStore(claude_agent_sdk.SessionStore):
+class SessionStore(claude_agent_sdk.SessionStore, Storage):
     """Keeps each transcript, and each sub-agent's, as a session of the store in `folder`.
 
     Pass it as `ClaudeAgentOptions(session_store=...)`. Every write is synced. With a `remote`, every read pulls
@@ -35,19 +35,7 @@ class SessionStore(claude_agent_sdk.SessionStore):
     """
 
     def __init__(self, folder: Path, *, remote: Remote | str | None = None, workspace: Path = ".") -> None:
-        self._journals = Journals("claude-agent", folder, remote, workspace)
-        self.store = self._journals.store
-        """The store, for reading and answering. A transcript's session has the SDK's id."""
-
-    def close(self) -> None:
-        """Release the locks now, and not a moment after the last write. The store stays usable."""
-        self._journals.release()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._open("claude-agent", folder, remote, workspace)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         """Add entries, all or none. One whose `uuid` is stored already is dropped."""

@@ -8,7 +8,7 @@ import itertools
 import json
 import random
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, cast
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_DURABILITY
@@ -27,7 +27,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef, _TranscriptWrite
 
 from .. import _native, _wire
-from .._adapters.journal import Journal, Journals
+from .._adapters.journal import Journal, Storage
 from .._adapters.records import Batch, Log
 from .._errors import ConflictError, InvalidError
 from .._remote import Remote
@@ -44,7 +44,7 @@ _SKELETON = ("v", "id", "ts", "channel_versions", "versions_seen", "updated_chan
 _PATIENCE_SECONDS = 0.5
 
 
-class Saver(BaseCheckpointSaver[Any]):
+class Saver(BaseCheckpointSaver[Any], Storage):
     """Keeps each thread as a session of the store in `folder`. Threads and processes can share it.
 
     Every save is synced. With a `remote`, every read pulls and every save pushes, so workers need no state.
@@ -62,27 +62,9 @@ class Saver(BaseCheckpointSaver[Any]):
         serde: SerializerProtocol | None = None,
     ) -> None:
         super().__init__(serde=serde)
-        self._journals = Journals("langgraph", folder, remote, workspace)
+        self._open("langgraph", folder, remote, workspace)
         self._messages_key = messages_key
         self._arrivals = Arrivals()
-        self.store = self._journals.store
-        """The store, for reading and answering. A thread's session is `store.id_for(thread_id)`."""
-
-    def close(self) -> None:
-        """Release the threads' locks now, and not a moment after the last save. The saver stays usable."""
-        self._journals.release()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await asyncio.to_thread(self.close)
 
     # Reading.
 

@@ -1,13 +1,13 @@
 """The SDK's `Session`."""
 
 import asyncio
-from typing import Any, Self
+from typing import Any
 
 from agents import SessionSettings, TResponseInputItem
 from agents.memory.session import SessionABC
 
 from .._adapters import trees
-from .._adapters.journal import Journal, Journals
+from .._adapters.journal import Journal, Storage
 from .._adapters.mirror import Mirror
 from .._adapters.records import Batch
 from .._errors import InvalidError
@@ -16,7 +16,7 @@ from .._wire import Object, Path
 from ._items import Items, call_ids
 
 
-class Session(SessionABC):
+class Session(SessionABC, Storage):
     """Keeps a conversation as a session of the store in `folder`. Pass it to `Runner.run`.
 
     Every write is synced. With a `remote`, every read pulls and every write pushes. `workspace` is the folder
@@ -34,19 +34,7 @@ class Session(SessionABC):
     ) -> None:
         self.session_id = session_id
         self.session_settings = session_settings
-        self._journals = Journals("openai-agents", folder, remote, workspace)
-        self.store = self._journals.store
-        """The store, for reading and answering. This session is `store.id_for(session_id)`."""
-
-    def close(self) -> None:
-        """Release the lock now, and not a moment after the last write. The session stays usable."""
-        self._journals.release()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._open("openai-agents", folder, remote, workspace)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """Return the last `limit` items, oldest first, with the calls that a crash interrupted."""
