@@ -126,9 +126,8 @@ def main() -> None:
         delta = measure(Path(root), savers, DeltaState, texts)
     rows |= {f"{name} with `DeltaChannel`": figures for name, figures in delta.items()}
 
-    print(
-        f"| {options.steps} steps, {sum(map(len, texts)) / 1e6:.2f} MB of text | Disk | A step | Resuming with a new saver | Resuming again |"
-    )
+    title = f"{options.steps} steps, {sum(map(len, texts)) / 1e6:.2f} MB of text"
+    print(f"| {title} | Disk | A step | Resuming with a new saver | Resuming again |")
     print("|---|---|---|---|---|")
     for name, row in rows.items():
         times = f"{row.step_ms:.1f} ms | {row.first_resume_ms:.0f} ms | {row.resume_ms:.0f} ms"

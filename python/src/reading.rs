@@ -43,6 +43,7 @@ pub(crate) fn message_rows(history: &History) -> Vec<MessageRow> {
     rows
 }
 
+#[allow(clippy::large_enum_variant)]
 pub(crate) enum Source {
     Stored(Replay),
     Live(Watch),
