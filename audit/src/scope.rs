@@ -11,6 +11,9 @@ use crate::sessions::Projects;
 use crate::view::UNKNOWN_TIME;
 use crate::{Error, Observer, Result, sessions};
 
+/// How many sessions each thread may have read before their turn, so that a long one holds up no other.
+const SESSIONS_AHEAD: usize = 8;
+
 /// One session, or all of a store, perhaps narrowed to a project and a period.
 #[derive(Clone)]
 pub struct Scope {
@@ -110,46 +113,80 @@ impl Scope {
         observer: &mut dyn Observer,
         mut visit: impl FnMut(&Reader, &mut dyn Observer) -> Result<()>,
     ) -> Result<()> {
+        self.map_each(observer, |_| (), |session, (), observer| visit(session, observer))
+    }
+
+    /// The same in two parts. `read` runs on the [store's threads](sessionlog::StoreOptions::threads), for several
+    /// sessions at once. `visit` gets its results one after another, in the sessions' order.
+    ///
+    /// # Errors
+    ///
+    /// As for [`for_each`](Self::for_each).
+    pub fn map_each<T: Send>(
+        &self,
+        observer: &mut dyn Observer,
+        read: impl Fn(&Reader) -> T + Sync,
+        mut visit: impl FnMut(&Reader, T, &mut dyn Observer) -> Result<()>,
+    ) -> Result<()> {
         let is_chosen = |id: &SessionId| self.chosen.as_ref().is_none_or(|chosen| chosen.contains(id));
+        let open_and_read = |id: &SessionId| self.store.reader(id).map(|session| (read(&session), session));
         if let Some(id) = &self.session {
-            return if is_chosen(id) { visit(&self.store.reader(id)?, observer) } else { Ok(()) };
+            if !is_chosen(id) {
+                return Ok(());
+            }
+            let (result, session) = open_and_read(id)?;
+            return visit(&session, result, observer);
         }
         let mut ids = self.store.session_ids()?;
         ids.retain(is_chosen);
-        for (done, id) in (0..).zip(&ids) {
-            report_progress(observer, done, ids.len() as u64)?;
-            let visited =
-                self.store.reader(id).map_err(Into::into).and_then(|reader| visit(&reader, observer));
-            let Err(error) = visited else { continue };
-            match error.root() {
-                // It was deleted after the listing.
-                Error::Store(sessionlog::Error::NotFound { session, .. }) if session == id => {}
-                Error::Store(sessionlog::Error::Replaced { .. }) => {
-                    observer.warning(&format!(
-                        "{id} was replaced while it was being read, so some of it is left out"
-                    ));
+        let threads = self.store.threads();
+        sessionlog::map_in_order(&ids, threads, threads * SESSIONS_AHEAD, open_and_read, |results| {
+            for (done, id) in (0..).zip(&ids) {
+                report_progress(observer, done, ids.len() as u64)?;
+                let Some(opened) = results.next() else { break };
+                let visited = opened
+                    .map_err(Into::into)
+                    .and_then(|(result, session)| visit(&session, result, observer));
+                if let Err(error) = visited {
+                    self.report(id, error, observer)?;
                 }
-                Error::Store(_) if self.store.reader(id).is_err_and(|error| is_not_found(&error)) => {}
-                _ => report_failure(observer, error.at(id))?,
             }
+            Ok(())
+        })
+    }
+
+    fn report(&self, id: &SessionId, error: Error, observer: &mut dyn Observer) -> Result<()> {
+        match error.root() {
+            // It was deleted after the listing.
+            Error::Store(sessionlog::Error::NotFound { session, .. }) if session == id => {}
+            Error::Store(sessionlog::Error::Replaced { .. }) => {
+                observer.warning(&format!(
+                    "{id} was replaced while it was being read, so some of it is left out"
+                ));
+            }
+            Error::Store(_) if self.store.reader(id).is_err_and(|error| is_not_found(&error)) => {}
+            _ => report_failure(observer, error.at(id))?,
         }
         Ok(())
     }
 
-    /// The same without the sessions that a newer import has superseded, unless one of those was asked for.
+    /// [`for_each`](Self::for_each) without the sessions that are not [counted](Self::counts).
     pub(crate) fn for_each_counted(
         &self,
         observer: &mut dyn Observer,
         mut visit: impl FnMut(&Reader, &mut dyn Observer) -> Result<()>,
     ) -> Result<()> {
-        self.for_each(observer, |session, observer| {
-            // Damage is for `visit` to report, after what it can read.
-            let is_superseded =
-                |it: sessionlog::session::Summary| sessions::successor(&self.store, &it.provenance).is_some();
-            if !self.is_one_session() && session.summary().is_ok_and(is_superseded) {
-                return Ok(());
-            }
-            visit(session, observer)
-        })
+        self.for_each(
+            observer,
+            |session, observer| if self.counts(session) { visit(session, observer) } else { Ok(()) },
+        )
+    }
+
+    /// False for a session that a newer import has superseded, unless it was asked for by name.
+    pub(crate) fn counts(&self, session: &Reader) -> bool {
+        // A damaged session counts. Whoever reads it reports the damage, after what can be read.
+        let is_superseded =
+            |it: sessionlog::session::Summary| sessions::successor(&self.store, &it.provenance).is_some();
+        self.is_one_session() || !session.summary().is_ok_and(is_superseded)
     }
 }

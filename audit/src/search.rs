@@ -6,7 +6,7 @@ use std::ops::Range;
 use regex::{Regex, RegexBuilder};
 use serde::Serialize;
 use sessionlog::session::TitleSource;
-use sessionlog::{Filter, Kind, Payload, Seq, SessionId, Timestamp};
+use sessionlog::{Event, Filter, Kind, Payload, Reader, Seq, SessionId, StoredEvent, Timestamp};
 
 use crate::view::rows::Rows;
 use crate::view::text::one_line;
@@ -21,6 +21,16 @@ const UNSEARCHED: [Kind; 5] = [
     Kind::UsageItemized,
     Kind::ContextFillRecorded,
 ];
+/// These make up nearly all of a log, and their rows say little that is not stored in them as text.
+const SIFTED: [Kind; 7] = [
+    Kind::UserMessage,
+    Kind::AssistantReply,
+    Kind::CallAuthorized,
+    Kind::ToolExecStart,
+    Kind::ToolExecEnd,
+    Kind::CallObserved,
+    Kind::SourceRecord,
+];
 const BEFORE_BYTES: usize = 30;
 const AFTER_COLUMNS: usize = 60;
 
@@ -28,6 +38,8 @@ const AFTER_COLUMNS: usize = 60;
 #[derive(Debug, Clone)]
 pub struct Query {
     pattern: Regex,
+    /// Finds what an event's stored bytes must hold if it is to match. Those that lack it need no decoding.
+    sieve: Option<regex::bytes::Regex>,
 }
 
 /// The first match in one event.
@@ -65,7 +77,7 @@ impl Query {
     ///
     /// If it is too long to search for.
     pub fn text(text: &str) -> Result<Self> {
-        Self::regex(&regex::escape(text))
+        Ok(Self { sieve: sieve(text), ..Self::regex(&regex::escape(text))? })
     }
 
     /// Looks for a regular expression.
@@ -75,10 +87,10 @@ impl Query {
     /// If it is not valid.
     pub fn regex(pattern: &str) -> Result<Self> {
         let pattern = RegexBuilder::new(pattern).case_insensitive(true).build();
-        Ok(Self { pattern: pattern.map_err(|error| Error::InvalidPattern(error.to_string()))? })
+        Ok(Self { pattern: pattern.map_err(|error| Error::InvalidPattern(error.to_string()))?, sieve: None })
     }
 
-    /// Gives each hit to `take` as it is found, session by session.
+    /// Gives each hit to `take` session by session.
     ///
     /// # Errors
     ///
@@ -89,47 +101,83 @@ impl Query {
         observer: &mut dyn Observer,
         mut take: impl FnMut(Hit) -> io::Result<()>,
     ) -> Result<()> {
-        scope.for_each_counted(observer, |session, _| {
-            let mut rows = Rows::new(session.id());
-            let mut title = None;
-            for event in session.replay(Filter::new())? {
-                let event = with_whole_output(event?, session)?;
-                let repeats_prompt = matches!(&event.payload, Payload::SessionTitleUpdated(it) if it.source == TitleSource::Fallback);
-                if repeats_prompt || UNSEARCHED.contains(&event.kind()) {
-                    continue;
-                }
-                let row = rows.describe(&event);
-                let mut texts = row
-                    .parts
-                    .into_iter()
-                    .flat_map(|part| [part.text, part.label])
-                    .chain([row.note])
-                    .chain(unshown(&event.payload));
-                let Some([before, found, after]) =
-                    texts.find_map(|text| Some(excerpt(&text, self.pattern.find(&text)?)))
-                else {
-                    continue;
-                };
-                // Damage further on is reported when the search gets there, after the hits before it.
-                let title = title.get_or_insert_with(|| {
-                    session.summary().map(|it| it.display_title().to_owned()).unwrap_or_default()
-                });
-                take(Hit {
-                    session_id: session.id().clone(),
-                    session_title: title.clone(),
-                    sequence: event.sequence,
-                    time: event.time,
-                    r#type: event.kind().name(),
-                    event_title: row.title,
-                    inherited: event.inherited,
-                    found: before.len()..before.len() + found.len(),
-                    excerpt: [before, found, after].concat(),
-                })
-                .map_err(Error::Write)?;
-            }
-            Ok(())
+        let read = |session: &Reader| {
+            let mut hits = Vec::new();
+            let outcome = if scope.counts(session) { self.search(session, &mut hits) } else { Ok(()) };
+            (hits, outcome)
+        };
+        // Damage is reported after the hits before it.
+        scope.map_each(observer, read, |_, (hits, outcome), _| {
+            hits.into_iter().try_for_each(&mut take).map_err(Error::Write)?;
+            outcome
         })
     }
+
+    fn search(&self, session: &Reader, hits: &mut Vec<Hit>) -> Result<()> {
+        let (mut replay, mut rows) =
+            (session.replay(Filter::new().exclude(UNSEARCHED))?, Rows::new(session.id()));
+        let (mut has_blobs, mut title) = (false, None);
+        // The rows have missed the replies before this one that the sieve held back.
+        let mut missed_replies = session.replay(Filter::new().only([Kind::AssistantReply]))?.peekable();
+        while let Some(event) = replay.next_where(|stored| self.may_match(stored, has_blobs)) {
+            let event = with_whole_output(event?, session)?;
+            has_blobs |= event.kind() == Kind::ArtifactSaved;
+            if matches!(&event.payload, Payload::SessionTitleUpdated(it) if it.source == TitleSource::Fallback)
+            {
+                // It only repeats the first prompt.
+                continue;
+            }
+            if self.sieve.is_some() && event.kind() == Kind::CallAuthorized {
+                // A verdict's row names its tool, which only the reply has.
+                let is_earlier = |reply: &sessionlog::Result<Event>| {
+                    reply.as_ref().is_ok_and(|it| it.sequence < event.sequence)
+                };
+                while let Some(Ok(reply)) = missed_replies.next_if(is_earlier) {
+                    rows.note_tools(&reply);
+                }
+            }
+            let row = rows.describe(&event);
+            let shown = row.parts.into_iter().flat_map(|part| [part.text, part.label]).chain([row.note]);
+            let mut texts = shown.chain(std::iter::once_with(|| unshown(&event.payload)).flatten());
+            let Some([before, found, after]) =
+                texts.find_map(|text| Some(excerpt(&text, self.pattern.find(&text)?)))
+            else {
+                continue;
+            };
+            let title = title.get_or_insert_with(|| {
+                session.summary().map(|it| it.display_title().to_owned()).unwrap_or_default()
+            });
+            hits.push(Hit {
+                session_id: session.id().clone(),
+                session_title: title.clone(),
+                sequence: event.sequence,
+                time: event.time,
+                r#type: event.kind().name(),
+                event_title: row.title,
+                inherited: event.inherited,
+                found: before.len()..before.len() + found.len(),
+                excerpt: [before, found, after].concat(),
+            });
+        }
+        Ok(())
+    }
+
+    fn may_match(&self, stored: StoredEvent<'_>, has_blobs: bool) -> bool {
+        let may_name_a_blob = has_blobs && stored.kind == Kind::ToolExecEnd;
+        may_name_a_blob
+            || !SIFTED.contains(&stored.kind)
+            || self.sieve.as_ref().is_none_or(|it| it.is_match(stored.bytes))
+    }
+}
+
+/// Looks for the longest word of a text. Between words, JSON's escapes and a row's layout make the stored bytes differ.
+fn sieve(text: &str) -> Option<regex::bytes::Regex> {
+    const MIN_WORD_BYTES: usize = 3;
+    // JSON may escape even a digit or a letter, and the long s and the Kelvin sign match s and k.
+    const ESCAPED_LETTER: &str = r"\\u(?:003[0-9]|00[4-7][0-9a-f]|017f|212a)";
+    let word = text.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|word| word.len())?;
+    let sieve = regex::bytes::Regex::new(&format!("(?i){word}|{ESCAPED_LETTER}"));
+    sieve.ok().filter(|_| word.len() >= MIN_WORD_BYTES)
 }
 
 /// What a row leaves out, or shows with escapes: most of a call's arguments, and the texts inside JSON.

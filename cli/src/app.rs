@@ -36,7 +36,8 @@ impl App {
 
     /// The store for commands that only read. They change no byte of it, and do not create it.
     pub(crate) fn reading(&self) -> Result<Store> {
-        Ok(Store::options().read_only(true).open(self.store_path()?)?)
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Store::options().read_only(true).threads(threads).open(self.store_path()?)?)
     }
 
     /// The same for a command that goes over every session, and so must say what it passes over.

@@ -21,6 +21,7 @@ pub fn main() -> ExitCode {
 /// Runs a command line, and gives its exit status. `script` is the file that was started, if that is not this
 /// process's executable.
 pub fn run(script: Option<PathBuf>, arguments: Vec<OsString>) -> u8 {
+    terminal::show_engine_errors();
     let outcome = commands::Cli::read(&arguments).and_then(|cli| cli.run(script));
     outcome.unwrap_or_else(|failure| failure.report()) as u8
 }

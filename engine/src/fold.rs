@@ -20,7 +20,8 @@ pub(crate) fn resume<P: Projection>(dir: &Dir, through: Option<Seq>) -> Result<(
     resume_to(dir, through).map(|(value, checkpoint, _)| (value, checkpoint))
 }
 
-fn resume_to<P: Projection>(dir: &Dir, through: Option<Seq>) -> Result<(P, Checkpoint, Bookmark)> {
+/// The same, and where it ended.
+pub(crate) fn resume_to<P: Projection>(dir: &Dir, through: Option<Seq>) -> Result<(P, Checkpoint, Bookmark)> {
     let from_snapshot = |age| {
         let loaded = key::<P>().load(dir, age, codec::decode_state::<P>)?;
         if through.is_some_and(|through| loaded.position.next_sequence > through.next().0) {

@@ -31,7 +31,8 @@
 //!
 //! # In an async program
 //!
-//! Calls block, for about as long as the disk takes to sync, and the engine starts no thread. A [`Store`] is
+//! Calls block, for about as long as the disk takes to sync, and the engine starts no thread unless you give it
+//! [some](StoreOptions::threads), use a remote, or ask for a [`Wakeup`]. A [`Store`] is
 //! `Clone + Send + Sync` and a [`Session`] is `Send`, so keep the session in its task, and lend it to the
 //! runtime's blocking pool for each write:
 //!
@@ -73,6 +74,7 @@ mod fs;
 mod log;
 mod mail;
 mod mutex;
+mod parallel;
 mod reader;
 mod record;
 #[cfg(feature = "remote")]
@@ -107,8 +109,9 @@ pub use self::artifact_files::{ArtifactInfo, BackgroundLogChunk, MAX_BLOB_BYTES}
 pub use self::erase::{EraseReport, Erased, Erasure};
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::log::{Damage, Digest, Durability, ParseDigestError, TornTail};
+pub use self::parallel::map_in_order;
 pub use self::reader::{Anchor, Reader};
-pub use self::replay::{Filter, Replay};
+pub use self::replay::{Filter, Replay, StoredEvent};
 pub use self::routing::{EpochPolicy, Period, Reset, RouteHandle};
 pub use self::session_handle::{Appended, Session};
 pub use self::store::{

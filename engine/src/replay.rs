@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use sessionlog_format::Record;
+
 use crate::fs::Dir;
 use crate::log::Cursor;
-use crate::{Event, Kind, Result, RunId, Seq, TaskId, record};
+use crate::{Event, Kind, Result, RunId, Seq, TaskId, Timestamp, record};
 
 /// Which events a replay or a watch gives. At first, all of them.
 ///
@@ -20,6 +22,7 @@ pub struct Filter {
     excluded: Vec<Kind>,
     run: Option<RunId>,
     task: Option<TaskId>,
+    skips_bodies: bool,
 }
 
 impl Filter {
@@ -65,6 +68,12 @@ impl Filter {
         Self { task: Some(task_id.into()), ..self }
     }
 
+    /// Leaves the long texts empty, as for a projection that [does not read them](crate::Projection::READS_BODIES).
+    #[must_use]
+    pub fn without_bodies(self) -> Self {
+        Self { skips_bodies: true, ..self }
+    }
+
     #[inline]
     pub(crate) fn wants_kind(&self, kind: Kind) -> bool {
         self.only.as_ref().is_none_or(|only| only.contains(&kind)) && !self.excluded.contains(&kind)
@@ -80,6 +89,20 @@ impl Filter {
     fn last(&self) -> u64 {
         self.through.map_or(u64::MAX, |through| through.0)
     }
+}
+
+/// An event as the log holds it: its checksum is checked, but it is not decoded.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct StoredEvent<'a> {
+    /// Its sequence.
+    pub sequence: Seq,
+    /// Its time.
+    pub time: Timestamp,
+    /// Its kind.
+    pub kind: Kind,
+    /// Its fields, in the format of `SPEC.md`. Each text is in there as plain UTF-8.
+    pub bytes: &'a [u8],
 }
 
 /// A session's stored events, in order. Its memory does not grow with the session.
@@ -102,14 +125,47 @@ impl Replay {
         self.cursor.ends_batch()
     }
 
+    /// Goes on to the next event that `wants` accepts. It sees each one undecoded, which takes no allocation, so this
+    /// is the quickest way to look through a session.
+    ///
+    /// ```
+    /// # use sessionlog::{Filter, Store, tasks::TaskCreated};
+    /// # let mut session = Store::in_memory().open_or_create("s", "/w")?;
+    /// session.append_batch([TaskCreated::new("Build"), TaskCreated::new("Test")])?;
+    /// let mut replay = session.reader().replay(Filter::new())?;
+    /// let found = replay.next_where(|stored| stored.bytes.windows(4).any(|it| it == b"Test"));
+    /// assert_eq!(found.unwrap()?.sequence.0, 2);
+    /// # Ok::<(), sessionlog::Error>(())
+    /// ```
+    #[inline]
+    pub fn next_where(&mut self, wants: impl FnMut(StoredEvent<'_>) -> bool) -> Option<Result<Event>> {
+        if self.finished {
+            return None;
+        }
+        let next = self.next_written_where(wants);
+        self.finished = !matches!(next, Ok(Some(_)));
+        next.transpose()
+    }
+
     /// The next event that has been written so far.
     #[inline]
     pub(crate) fn next_written(&mut self) -> Result<Option<Event>> {
+        self.next_written_where(|_| true)
+    }
+
+    #[inline]
+    fn next_written_where(
+        &mut self,
+        mut wants: impl FnMut(StoredEvent<'_>) -> bool,
+    ) -> Result<Option<Event>> {
         let filter = &self.filter;
+        let mut wants = |sequence, record: &Record<'_>| {
+            let (sequence, kind) = (Seq(sequence), record::kind(record));
+            filter.wants_kind(kind)
+                && wants(StoredEvent { sequence, time: Timestamp(record.time), kind, bytes: record.body })
+        };
         loop {
-            match record::next_event(&mut self.cursor, filter.last(), |_, record| {
-                filter.wants_kind(record::kind(record))
-            }) {
+            match record::next_event_for(!filter.skips_bodies, &mut self.cursor, filter.last(), &mut wants) {
                 Ok(Some(event)) if !filter.wants_scope(&event) => {}
                 other => return other,
             }
@@ -127,12 +183,7 @@ impl Iterator for Replay {
 
     #[inline]
     fn next(&mut self) -> Option<Result<Event>> {
-        if self.finished {
-            return None;
-        }
-        let next = self.next_written();
-        self.finished = !matches!(next, Ok(Some(_)));
-        next.transpose()
+        self.next_where(|_| true)
     }
 }
 

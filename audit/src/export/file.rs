@@ -1,7 +1,7 @@
 //! Writes a file whole, or not at all.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -10,16 +10,39 @@ use crate::{Error, Result};
 
 /// Puts `content` at `path`. If that fails, an earlier file there stays as it was.
 pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    replace_with(path, |out| out.write_all(content).map_err(Error::Write))
+}
+
+/// The same for what `fill` writes.
+pub(super) fn replace_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let write = || {
         // A device or a pipe is written to, not replaced.
         if path.metadata().is_ok_and(|it| !it.is_file()) {
-            return fs::write(path, content);
+            let mut content = made_whole(fill)?;
+            return File::create(path)
+                .and_then(|mut out| io::copy(&mut content, &mut out))
+                .map(drop)
+                .map_err(Error::Write);
         }
-        let mut file = Replacement::new(path)?;
-        file.write_all(content)?;
-        file.finish()
+        let file = filled(Replacement::new(path).map_err(Error::Write)?, fill)?;
+        file.finish().map_err(Error::Write)
     };
-    write().map_err(|error| Error::Write(error).in_file(path))
+    write().map_err(|error| if matches!(error, Error::Write(_)) { error.in_file(path) } else { error })
+}
+
+/// All that `fill` writes, so that a failure halfway leaves no output that looks complete. If it is long, it waits in
+/// a temporary file.
+pub(super) fn made_whole(fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<impl Read> {
+    const IN_MEMORY_BYTES: usize = 8 << 20;
+    let mut content = filled(tempfile::spooled_tempfile(IN_MEMORY_BYTES), fill)?;
+    content.rewind().map_err(Error::Write)?;
+    Ok(content)
+}
+
+fn filled<W: Write>(file: W, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<W> {
+    let mut buffered = BufWriter::with_capacity(1 << 16, file);
+    fill(&mut buffered)?;
+    buffered.into_inner().map_err(|error| Error::Write(error.into_error()))
 }
 
 /// A file that takes its name only when it is finished.

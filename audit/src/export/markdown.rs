@@ -6,14 +6,22 @@ use std::io::Write;
 use sessionlog::SessionState;
 
 use super::Export;
-use crate::Result;
 use crate::view::items::Section;
 use crate::view::row::TextKind;
 use crate::view::rows::{Rows, is_bookkeeping};
 use crate::view::text::harmless;
 use crate::view::{self, join, totals};
+use crate::{Error, Result};
 
 pub(crate) fn write(export: &Export, state: &SessionState, out: &mut dyn Write) -> Result<()> {
+    // Reading the session fails with the store's errors, so one of I/O comes from `out`.
+    write_all(export, state, out).map_err(|error| match error {
+        Error::Read(error) => Error::Write(error),
+        other => other,
+    })
+}
+
+fn write_all(export: &Export, state: &SessionState, out: &mut dyn Write) -> Result<()> {
     let inline = |text: &str| escaped(&export.options.masked(text.into()));
     writeln!(out, "# {}\n", inline(state.summary().display_title()))?;
     let facts = [

@@ -4,8 +4,10 @@ mod atif;
 pub(crate) mod file;
 mod html;
 mod markdown;
+mod streamed;
 
-use std::io::Write;
+use std::borrow::Cow;
+use std::io::{self, Write};
 use std::path::Path;
 
 use serde::Serialize;
@@ -17,7 +19,7 @@ use crate::risks::Risks;
 use crate::stats::Prices;
 use crate::view::row::Row;
 use crate::view::with_whole_output;
-use crate::{Error, Redactor, Result, sessions};
+use crate::{Error, Redactor, Result, secrets, sessions};
 
 /// The kinds of file that a session can be written as.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +62,14 @@ impl Options {
         Self { risks, ..self }
     }
 
+    /// These options, also masking what the detector finds in these sessions wherever it is repeated.
+    fn for_sessions(&self, sessions: impl IntoIterator<Item = Reader>) -> Result<Cow<'_, Self>> {
+        let Some(redactor) = &self.redactor else { return Ok(Cow::Borrowed(self)) };
+        // A session that cannot be read is not exported either, and the export says why.
+        let found = sessions.into_iter().flat_map(|session| secrets::distinctive(&session)).flatten();
+        Ok(Cow::Owned(self.clone().redact(redactor.knowing(found.collect())?)))
+    }
+
     fn masked(&self, mut text: String) -> String {
         if let Some(redactor) = &self.redactor {
             redactor.string(&mut text);
@@ -82,7 +92,7 @@ pub struct Export<'a> {
     reader: Reader,
     state: SessionState,
     through: Seq,
-    options: &'a Options,
+    options: Cow<'a, Options>,
 }
 
 impl<'a> Export<'a> {
@@ -93,6 +103,11 @@ impl<'a> Export<'a> {
     /// If it is not there, or cannot be read.
     pub fn new(store: &Store, session: &str, options: &'a Options) -> Result<Self> {
         let reader = sessions::find(store, session)?;
+        let options = options.for_sessions([reader.clone()])?;
+        Self::of(store, reader, options)
+    }
+
+    fn of(store: &Store, reader: Reader, options: Cow<'a, Options>) -> Result<Self> {
         let state = reader.state()?;
         let through = state.last_sequence.unwrap_or_default();
         Ok(Self { store: store.clone(), reader, state, through, options })
@@ -104,7 +119,8 @@ impl<'a> Export<'a> {
     ///
     /// If the session is damaged, or `out` fails.
     pub fn write(&self, format: Format, out: &mut dyn Write) -> Result<()> {
-        out.write_all(&self.document(format, None)?).map_err(Error::Write)
+        let mut document = file::made_whole(|out| self.document(format, None, out))?;
+        io::copy(&mut document, out).map(drop).map_err(Error::Write)
     }
 
     /// Writes the document to a file. A report links to the relatives whose `ID.html` lies beside it.
@@ -113,22 +129,19 @@ impl<'a> Export<'a> {
     ///
     /// As for [`write`](Self::write). An earlier file at `path` then stays as it was.
     pub fn save(&self, format: Format, path: &Path) -> Result<()> {
-        file::replace(path, &self.document(format, Some(path))?)
+        file::replace_with(path, |out| self.document(format, Some(path), out))
     }
 
-    /// Made whole first, so that damage halfway through leaves no output that looks complete.
-    fn document(&self, format: Format, path: Option<&Path>) -> Result<Vec<u8>> {
-        let mut document = Vec::new();
+    fn document(&self, format: Format, path: Option<&Path>, out: &mut dyn Write) -> Result<()> {
         match format {
             Format::Html => {
                 let is_exported =
                     |id: &_| path.is_some_and(|path| path.with_file_name(format!("{id}.html")).is_file());
-                document = html::report(self, &Family::read(&self.store, is_exported)?)?.into();
+                html::report(self, &Family::read(&self.store, &is_exported)?, out)
             }
-            Format::Markdown => markdown::write(self, &self.state, &mut document)?,
-            Format::Atif => atif::write(self, &mut document)?,
+            Format::Markdown => markdown::write(self, &self.state, out),
+            Format::Atif => atif::write(self, out),
         }
-        Ok(document)
     }
 
     fn events(&self) -> Result<impl Iterator<Item = Result<Event>>> {

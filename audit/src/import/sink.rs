@@ -1,9 +1,11 @@
 //! Writes mapped records into one session, in batches that say how far the input has been read.
 
+use std::collections::BTreeSet;
+
 use sessionlog::imports::{ImportDescribed, ImportProgressed};
 use sessionlog::session::{Parent, SessionConfigured};
 use sessionlog::turns::Origin;
-use sessionlog::{Draft, Payload, Seq, SessionId, Timestamp, TurnId};
+use sessionlog::{Draft, Kind, Payload, Seq, SessionId, Timestamp, TurnId};
 
 use super::agent::Growth;
 use super::batch::{BATCH_BYTES, Batch};
@@ -39,6 +41,8 @@ pub(super) struct Sink {
     batch: Batch,
     time: Timestamp,
     is_inheriting: bool,
+    /// The sessions whose events this one may repeat.
+    originals: BTreeSet<SessionId>,
     report: Imported,
 }
 
@@ -68,6 +72,7 @@ impl Sink {
             batch: Batch::new(job.format),
             time: header.started.unwrap_or(UNKNOWN_TIME),
             is_inheriting: false,
+            originals: target.earlier.iter().cloned().collect(),
             report: Imported::new(target.id.clone(), job.format, target.replaces.clone()),
             header,
         };
@@ -181,6 +186,9 @@ impl Sink {
         let has_unmarked_copies = job.format.profile().has_unmarked_copies;
         if mapped.inherited || (!has_unmarked_copies && job.repeats().is_empty()) {
             self.is_inheriting = mapped.inherited;
+            if mapped.inherited {
+                self.originals.extend(self.header.parent.iter().map(|parent| parent.session_id.clone()));
+            }
             return;
         }
         let drafts = if mapped.is_timed { &mapped.drafts[..] } else { &[] };
@@ -189,6 +197,7 @@ impl Sink {
             Owner::ThisSession => self.is_inheriting = false,
             Owner::Other(original) => {
                 self.is_inheriting = true;
+                self.originals.insert(original.clone());
                 if self.header.parent.is_none() && self.stored_offset() == 0 {
                     self.header.parent = Some(Parent::new(original));
                     self.batch.add(self.configuration());
@@ -240,7 +249,28 @@ impl Sink {
     pub(super) fn finish(mut self, job: &mut Job<'_>) -> Result<()> {
         self.ledger.note_end();
         self.release(job)?;
+        if self.report.appended > 0 {
+            self.repeat_erasures(job)?;
+        }
         job.sessions.push(self.report);
+        Ok(())
+    }
+
+    /// Keeps a rewritten or resumed transcript from bringing back text that was erased from the first reading.
+    fn repeat_erasures(&self, job: &mut Job<'_>) -> Result<()> {
+        let id = self.id();
+        for original in &self.originals {
+            let Ok(reader) = job.store.reader(original) else { continue };
+            if !matches!(reader.latest(&[Kind::TextErased]), Ok(Some(_))) {
+                continue;
+            }
+            if let Some((_, error)) = job.store.erase_from_copy(original, id)?.skipped.pop() {
+                return Err(error.into());
+            }
+            job.warnings.other.push(format!(
+                "text was erased from {original}, and now from the events that {id} repeats. Its other events may hold it: erase again"
+            ));
+        }
         Ok(())
     }
 }

@@ -129,12 +129,6 @@ fn look_up(job: &mut Job<'_>, id: &SessionId, header: &Header, input: &Input) ->
         {
             job.warnings.other.push(Obstacle::SourceChanged.warning(id));
         }
-        if reader.replay(Filter::new().only([Kind::TextErased]))?.next().transpose()?.is_some() {
-            let warning = format!(
-                "text was erased from {id}, and this other version of its file may hold it: erase again"
-            );
-            job.warnings.other.push(warning);
-        }
         return Ok(Slot::OtherImport);
     };
     // An older copy of the file must not replace the reading of all of it.

@@ -3,13 +3,13 @@
 mod detector;
 pub(crate) mod redact;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use serde::Serialize;
 use sessionlog::artifacts::{ArtifactKind, Artifacts};
 use sessionlog::erasure::{Secrets, visit_layers, visit_texts};
-use sessionlog::{Filter, Reader, Seq, SessionId};
+use sessionlog::{Filter, Kind, Reader, Seq, SessionId};
 
 pub use self::detector::{Finding, find};
 use crate::error::is_not_found;
@@ -42,28 +42,44 @@ pub fn search(
     mut take: impl FnMut(Hit) -> io::Result<()>,
 ) -> Result<()> {
     scope.for_each(observer, |session, _| {
-        let mut report = |sequence, r#type, found: BTreeMap<String, &'static str>| {
-            let hit = |(secret, kind): (String, _)| Hit {
+        for_each_place(session, |sequence, kind, found| {
+            let hit = |(secret, rule): (String, _)| Hit {
                 session_id: session.id().clone(),
                 sequence,
-                r#type,
-                kind,
+                r#type: kind.name(),
+                kind: rule,
                 masked: masked(&secret),
             };
             found.into_iter().map(hit).try_for_each(&mut take).map_err(Error::Write)
-        };
-        for event in session.replay(Filter::new())? {
-            let (mut event, mut found) = (event?, BTreeMap::new());
-            visit_texts(&mut event.payload, &mut |bytes| collect(bytes, &mut found));
-            report(event.sequence, event.kind().name(), found)?;
-        }
-        for artifact in session.project::<Artifacts>()?.by_ref.into_values() {
-            let mut found = BTreeMap::new();
-            collect(&content(session, &artifact.saved.r#ref, artifact.saved.kind)?, &mut found);
-            report(artifact.sequence, sessionlog::Kind::ArtifactSaved.name(), found)?;
-        }
-        Ok(())
+        })
     })
+}
+
+/// The secrets in one place, each with the kind of rule that found it.
+type Found = BTreeMap<String, &'static str>;
+
+fn for_each_place(session: &Reader, mut visit: impl FnMut(Seq, Kind, Found) -> Result<()>) -> Result<()> {
+    for event in session.replay(Filter::new())? {
+        let (mut event, mut found) = (event?, Found::new());
+        visit_texts(&mut event.payload, &mut |bytes| collect(bytes, &mut found));
+        visit(event.sequence, event.kind(), found)?;
+    }
+    for artifact in session.project::<Artifacts>()?.by_ref.into_values() {
+        let mut found = Found::new();
+        collect(&content(session, &artifact.saved.r#ref, artifact.saved.kind)?, &mut found);
+        visit(artifact.sequence, Kind::ArtifactSaved, found)?;
+    }
+    Ok(())
+}
+
+/// A session's secrets that can be recognised without the name or the command beside them.
+pub(crate) fn distinctive(session: &Reader) -> Result<BTreeSet<String>> {
+    let mut secrets = BTreeSet::new();
+    for_each_place(session, |_, _, found| {
+        secrets.extend(found.into_keys().filter(|secret| Secrets::is_distinctive(secret)));
+        Ok(())
+    })?;
+    Ok(secrets)
 }
 
 fn content(session: &Reader, r#ref: &str, kind: ArtifactKind) -> Result<Vec<u8>> {
@@ -78,7 +94,7 @@ fn content(session: &Reader, r#ref: &str, kind: ArtifactKind) -> Result<Vec<u8>>
     }
 }
 
-fn collect(bytes: &[u8], found: &mut BTreeMap<String, &'static str>) {
+fn collect(bytes: &[u8], found: &mut Found) {
     const SHORTEST_FORM_BYTES: usize = 8;
     for chunk in bytes.utf8_chunks().filter(|chunk| chunk.valid().len() >= SHORTEST_FORM_BYTES) {
         visit_layers(chunk.valid(), &mut |text| {

@@ -1,8 +1,10 @@
 //! Masks secrets in text that is about to be shared.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
+use aho_corasick::AhoCorasick;
 use regex::Regex;
 use serde_json::Value;
 
@@ -34,6 +36,8 @@ const TITLE_BYTES: usize = 800;
 #[derive(Debug, Clone)]
 pub struct Redactor {
     patterns: Vec<Regex>,
+    /// Values that were found once, and are then masked wherever they stand.
+    known: Option<AhoCorasick>,
     secret_key: Regex,
     colour: Regex,
 }
@@ -61,9 +65,14 @@ impl Redactor {
         self
     }
 
+    pub(crate) fn knowing(&self, secrets: BTreeSet<String>) -> Result<Self> {
+        Ok(Self { known: Some(AhoCorasick::new(secrets).map_err(Error::invalid)?), ..self.clone() })
+    }
+
     fn new(own_patterns: &[Regex]) -> Self {
         Self {
             patterns: own_patterns.iter().cloned().chain([compile(CUT_WORD)]).collect(),
+            known: None,
             secret_key: compile(&format!("(?i-u:{SECRET_NAME})$")),
             colour: compile(COLOUR),
         }
@@ -92,6 +101,9 @@ impl Redactor {
     fn replace<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut ranges: Vec<_> = super::find(text).into_iter().map(|finding| finding.range).collect();
         ranges.extend(self.patterns.iter().flat_map(|pattern| matches(pattern, text)));
+        ranges.extend(
+            self.known.iter().flat_map(|known| known.find_overlapping_iter(text)).map(|it| it.range()),
+        );
         if ranges.is_empty() {
             return text.into();
         }

@@ -42,14 +42,19 @@ impl Projects {
     ///
     /// If the store cannot be listed.
     pub fn read(store: &Store) -> Result<Self> {
+        Ok(Self::of_all(super::summaries(store)?.iter().map(|(_, summary)| summary)))
+    }
+
+    /// The same from a listing of all of them.
+    pub(crate) fn of_all<'a>(summaries: impl Iterator<Item = &'a Summary>) -> Self {
         let mut repositories = HashMap::new();
-        for (_, summary) in super::summaries(store)? {
-            if let Some(name) = recorded(&summary) {
+        for summary in summaries {
+            if let Some(name) = recorded(summary) {
                 repositories.entry(main_folder(&summary.workspace_root)).or_insert_with(|| name.to_owned());
             }
         }
         repositories.remove("");
-        Ok(Self { repositories })
+        Self { repositories }
     }
 
     /// The project of a session.

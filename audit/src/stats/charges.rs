@@ -45,7 +45,7 @@ pub(crate) struct Charges {
 impl Charges {
     pub(crate) fn read(session: &Reader) -> Result<(SessionState, Vec<Charge>)> {
         let (mut state, mut charges) = (SessionState::default(), Self::default());
-        for event in session.replay(Filter::new())? {
+        for event in session.replay(Filter::new().without_bodies())? {
             let event = event?;
             state.apply(&event);
             charges.note(&event, &state);

@@ -168,8 +168,11 @@ impl Query {
         let keys: Vec<By> = self.by.iter().copied().filter(|by| *by != By::Tool).collect();
         let mut report = Report { prices_date: self.prices.date().into(), ..Report::default() };
         let (mut groups, mut tools) = (BTreeMap::<Vec<String>, Figures>::new(), BTreeMap::new());
-        scope.for_each_counted(observer, |session, _| {
-            let (state, charges) = Charges::read(session)?;
+        let read =
+            |session: &Reader| scope.counts(session).then(|| (Charges::read(session), disk_bytes(session)));
+        scope.map_each(observer, read, |session, read, _| {
+            let Some((charged, disk_bytes)) = read else { return Ok(()) };
+            let (state, charges) = charged?;
             let project = scope.projects()?.of(&state.summary());
             let (mut own, mut inherited) = (Figures::default(), Figures::default());
             for charge in charges.iter().filter(|charge| scope.covers(charge.time)) {
@@ -194,7 +197,7 @@ impl Query {
                 return Ok(());
             }
             report.total += own;
-            let (disk_bytes, from_progress) = (disk_bytes(session), is_from_progress(&state.provenance));
+            let from_progress = is_from_progress(&state.provenance);
             let session_id = session.id().clone();
             report.sessions.push(SessionStats {
                 session_id,

@@ -50,7 +50,8 @@ impl Rows {
         Self { session_id: session_id.clone(), task_titles: Names::default(), tools: Names::default() }
     }
 
-    pub fn describe(&mut self, event: &Event) -> Row {
+    /// Learns the tools of an event's calls, without describing it.
+    pub(crate) fn note_tools(&mut self, event: &Event) {
         match &event.payload {
             Payload::AssistantReply(it) => {
                 it.tool_calls().for_each(|(id, call)| self.tools.set(id, &call.tool_name))
@@ -58,6 +59,10 @@ impl Rows {
             Payload::ToolCallDeclared(it) => self.tools.set(&it.call_id, &it.tool_name),
             _ => {}
         }
+    }
+
+    pub fn describe(&mut self, event: &Event) -> Row {
+        self.note_tools(event);
         wording::conversation(event)
             .or_else(|| wording::permission(event, &self.tools).map(|row| row.by(event)))
             .or_else(|| wording::question(event))

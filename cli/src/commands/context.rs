@@ -51,7 +51,7 @@ impl Context {
             ));
         }
         let context = app.open(&self.session)?.context(self.at.map(Seq))?;
-        app.out.json(&context.render(api))?;
+        app.out.json(&context.into_request(api))?;
         Ok(Status::Success)
     }
 }

@@ -93,11 +93,6 @@ impl Erase {
                 .max(Failure::from(error).within(format_args!("{log} may still hold the text")).report());
         }
         let objects = self.replace_objects(&store, family, &mut status)?;
-        if objects.is_some() {
-            warn(format_args!(
-                "what only the remote or a replica has, such as a fork, was not searched: pull it and erase again"
-            ));
-        }
         if app.json {
             let sum = |count: fn(&Erased) -> usize| erased.iter().map(count).sum::<usize>();
             let places = erased.iter().map(|it| {
@@ -132,6 +127,17 @@ impl Erase {
     ) -> Result<Option<u64>> {
         let Some(url) = &self.remote else { return Ok(None) };
         let (remote, mut count) = (sessionlog::remote::Remote::open(url)?, 0);
+        for id in remote.sessions_ahead_of(store)? {
+            // Whether a session that we lack belongs to the family cannot be told from here.
+            if family.as_ref().is_none_or(|family| family.contains(&id)) {
+                *status = Status::Refused.max(*status);
+            } else if store.reader(&id).is_ok() {
+                continue;
+            }
+            warn(format_args!(
+                "the remote has events of {id} that were not searched: pull it and erase again"
+            ));
+        }
         let shared = if family.is_none() { store.shared_logs()? } else { Vec::new() };
         for log in
             family.map_or_else(|| store.session_ids(), Ok)?.into_iter().map(LogName::Session).chain(shared)

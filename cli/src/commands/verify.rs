@@ -1,5 +1,5 @@
 use serde::Serialize;
-use sessionlog::{Anchor, Reader, Seq, SessionId};
+use sessionlog::{Anchor, Reader, Seq, SessionId, VerifyReport};
 use sessionlog_audit::Error;
 
 use crate::app::App;
@@ -36,8 +36,8 @@ impl Verify {
         let store = app.reading()?;
         let (mut table, mut found) = (Table::new(&["SESSION", "RESULT", "ANCHOR"]).uncut(), Status::Success);
         let scope = app.scope(self.session.as_deref())?;
-        let mut verify = |session: &Reader| {
-            let (id, report) = (session.id(), store.verify(session.id(), &self.anchor)?);
+        let verify = |session: &Reader| store.verify(session.id(), &self.anchor);
+        let mut show = |id: &SessionId, report: VerifyReport| {
             let row = Row {
                 session_id: id,
                 ok: report.is_ok(),
@@ -62,7 +62,9 @@ impl Verify {
             ]);
             Ok(())
         };
-        let ((), status) = Watcher::quiet(|watcher| scope.for_each(watcher, |session, _| verify(session)))?;
+        let ((), status) = Watcher::quiet(|watcher| {
+            scope.map_each(watcher, verify, |session, report, _| show(session.id(), report?))
+        })?;
         table.print(&mut app.out)?;
         for log in if self.session.is_none() { store.shared_logs()? } else { Vec::new() } {
             for damage in store.verify_log(&log)?.damage {

@@ -116,9 +116,8 @@ impl Out {
 
     /// Prints one line for programs.
     pub(crate) fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
-        let line = serde_json::to_string(value)?;
-        // Embedded JSON keeps its layout, and a line break in valid JSON can only be layout.
-        writeln!(self.writer, "{}", line.replace(['\n', '\r'], " "))
+        value.serialize(&mut serde_json::Serializer::with_formatter(&mut self.writer, OneLine))?;
+        writeln!(self.writer)
     }
 
     /// For output that has a format, and so an escaping, of its own.
@@ -128,6 +127,15 @@ impl Out {
 
     pub(crate) fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
+    }
+}
+
+/// Keeps embedded JSON on the line. It has its own layout, and a line break in valid JSON can only be layout.
+struct OneLine;
+
+impl serde_json::ser::Formatter for OneLine {
+    fn write_raw_fragment<W: Write + ?Sized>(&mut self, writer: &mut W, json: &str) -> io::Result<()> {
+        writer.write_all(json.replace(['\n', '\r'], " ").as_bytes())
     }
 }
 
@@ -154,5 +162,29 @@ pub(crate) fn error(kind: &str, message: &str) {
         note(serde_json::json!({"kind": kind, "message": harmless(message)}));
     } else {
         note(format_args!("error: {message}"));
+    }
+}
+
+/// Shows what the engine logs as an error: something that the user must act on, though the call went on.
+pub(crate) fn show_engine_errors() {
+    struct Shown;
+
+    impl log::Log for Shown {
+        fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+            metadata.target() == "sessionlog"
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            if self.enabled(record.metadata()) {
+                warn(record.args());
+            }
+        }
+
+        fn flush(&self) {}
+    }
+
+    // A program that embeds the command may have a logger of its own.
+    if log::set_logger(&Shown).is_ok() {
+        log::set_max_level(log::LevelFilter::Error);
     }
 }

@@ -60,8 +60,13 @@ fn erased_text_is_in_no_file_and_does_not_come_back() {
     scratch.text(&["import", "input.jsonl", "--refresh"]);
     assert_contains(&erase(&scratch, &["--apply"]).expect(0).stdout, &["not found"]);
 
-    let rewritten = jsonl([claude("user", "p", "", json!({"content": SECRET}))]);
+    let rewritten = jsonl([
+        claude("user", "o", "", json!({"content": "A new beginning"})),
+        claude("user", "p", "o", json!({"content": format!("{SECRET} opens the door")})),
+        claude("user", "q", "p", json!({"content": format!("So {SECRET} it is, wren")})),
+    ]);
     assert_contains(&scratch.import(rewritten).stderr, &["erase again"]);
+    assert_eq!((holders(&scratch, "store"), scratch.lines(&["search", "* it is, wren"]).len()), (0, 1));
 }
 
 #[test]
@@ -77,6 +82,44 @@ fn what_the_detector_finds_is_listed_masked_and_erased_everywhere() {
             format!("API_TOKEN={} make", "*".repeat(20))
         );
     }
+}
+
+#[test]
+fn a_redacted_export_masks_a_secret_also_where_nothing_names_it() {
+    let scratch = leaky();
+    for format in ["html", "markdown", "atif"] {
+        assert!(scratch.text(&["export", "s", "--format", format]).contains(&SECRET[1..]));
+        assert!(!scratch.text(&["export", "s", "--format", format, "--redact"]).contains(&SECRET[1..]));
+    }
+    scratch.text(&["export", "--all", "--format", "html", "--redact", "-o", "site"]);
+    assert_eq!(holders(&scratch, "site"), 0);
+}
+
+#[test]
+#[cfg(feature = "remote")]
+fn a_replica_erases_from_the_forks_that_only_it_has() {
+    let scratch = leaky();
+    let url = format!("file://{}", scratch.path("bucket").display());
+    scratch.text(&["push", &url]);
+    scratch.text(&["pull", &url, "--store", "replica"]);
+    scratch.text(&["fork", "s", "--as", "own", "--store", "replica"]);
+    scratch.text(&["send", "fork", "This makes it diverge", "--store", "replica"]);
+    erase(&scratch, &["--apply", "--remote", &url]).expect(0);
+
+    scratch.text(&["pull", &url, "--resolve", "--store", "replica"]);
+    scratch.text(&["push", &url, "--store", "replica"]);
+    assert_eq!([holders(&scratch, "replica"), holders(&scratch, "bucket")], [0, 0]);
+    assert_eq!(scratch.lines(&["verify", "--store", "replica"]).len(), 4);
+
+    scratch.text(&["pull", &url, "--store", "busy"]);
+    let held = sessionlog::Store::open(scratch.path("busy")).unwrap().fork("s", &Default::default()).unwrap();
+    scratch.run_with_input(&["erase", "--apply"], b"opens the door").expect(0);
+    scratch.text(&["push", &url, "s"]);
+    let pulled = scratch.run(&["pull", &url, "s", "--store", "busy"]).expect(0);
+    assert_contains(&pulled.stderr, &[&format!("{} may still hold text", held.id())]);
+
+    let unsearched = erase(&scratch, &["--apply", "--remote", &url]).expect(1).stderr;
+    assert_contains(&unsearched, &["events of own that were not searched"]);
 }
 
 #[test]

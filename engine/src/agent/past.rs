@@ -47,7 +47,7 @@ impl Reader {
             others: &Alone,
         };
         let mut views = Views::default();
-        let mut past = StoredPast::new(&self.dir, &state, &mut views);
+        let mut past = StoredPast { is_used_once: true, ..StoredPast::new(&self.dir, &state, &mut views) };
         let request =
             Desk::new(&state, Memory::default(), around, &mut past).decide(GetContext { api: None });
         Ok(past.explain(request)?.into_context())
@@ -68,13 +68,15 @@ pub(super) struct StoredPast<'a> {
     state: &'a SessionState,
     views: &'a mut Views,
     store: Option<&'a Store>,
+    /// Whether one context is all that will be asked of it, so that nothing is worth keeping.
+    is_used_once: bool,
     /// The error from a failed read. Commands can only return a `Refusal`, so `explain` restores this afterwards.
     error: Option<Error>,
 }
 
 impl<'a> StoredPast<'a> {
     pub(super) fn new(dir: &'a Dir, state: &'a SessionState, views: &'a mut Views) -> Self {
-        Self { dir, state, views, store: None, error: None }
+        Self { dir, state, views, store: None, is_used_once: false, error: None }
     }
 
     /// Lets it read other sessions too.
@@ -98,13 +100,24 @@ impl Past for StoredPast<'_> {
     }
 
     fn context(&mut self, count: Option<usize>) -> Result<Context, Refusal> {
-        self.history()?;
         let (dir, state) = (self.dir, self.state);
+        if self.is_used_once && count.is_none() {
+            let sources = &mut Stored { dir, views: self.views };
+            let context = fold_history(dir, state).and_then(|history| Context::of_owned_history(history, sources));
+            return set_aside(&mut self.error, context);
+        }
+        self.history()?;
         // The history is lent out while the other views are folded for its blobs and attachments.
         let context = self.views.with(
             || fold_history(dir, state),
             |history, views| {
-                Context::of_first(history, count.unwrap_or(usize::MAX), &mut Stored { dir, views })
+                if let Some(count) = count {
+                    return Context::of_first(history, count, &mut Stored { dir, views });
+                }
+                let mut cache = std::mem::take(&mut views.context);
+                let context = cache.context(history, &mut Stored { dir, views });
+                views.context = cache;
+                context
             },
         );
         set_aside(&mut self.error, context)

@@ -13,10 +13,10 @@ use crate::{Kind, LogName, MAX_BLOB_BYTES, Payload, Result, Seq, Sha256, Store, 
 /// All erasures of a log, in their order.
 #[derive(Default)]
 pub(crate) struct Journal {
-    patches: BTreeMap<u64, Vec<Patch>>,
+    pub(super) patches: BTreeMap<u64, Vec<Patch>>,
     pub(crate) blobs: Vec<ErasedBlob>,
     pub(crate) logs: BTreeMap<Seq, Vec<Patch>>,
-    has_erasures: bool,
+    pub(super) last_erasure: Option<Seq>,
 }
 
 /// What is left to do of them.
@@ -41,7 +41,7 @@ impl Journal {
                 journal.logs.entry(place.sequence).or_default().extend(place.patches);
             }
             journal.blobs.extend(erased.blobs);
-            journal.has_erasures = true;
+            journal.last_erasure = Some(event.sequence);
         }
         Ok(journal)
     }
@@ -123,12 +123,12 @@ impl Journal {
 }
 
 impl Store {
-    /// Does whatever a log's erasures still ask for, and returns whether there was anything.
-    pub(crate) fn finish_erasures(&self, log: &LogName) -> Result<bool> {
+    /// Does whatever a log's erasures still ask for, and returns the last one's sequence.
+    pub(crate) fn finish_erasures(&self, log: &LogName) -> Result<Option<Seq>> {
         let dir = self.log_dir(log).unmapped();
         let journal = Journal::read(&dir)?;
-        if !journal.has_erasures {
-            return Ok(false);
+        if journal.last_erasure.is_none() {
+            return Ok(None);
         }
         // An earlier try may have died between a rename and its sync.
         for folder in
@@ -140,7 +140,7 @@ impl Store {
         }
         let Pending { sequences, old_blobs } = journal.pending(&dir)?;
         if sequences.is_empty() && old_blobs.is_empty() && journal.stale_logs(&dir)?.is_empty() {
-            return Ok(false);
+            return Ok(journal.last_erasure);
         }
         let (mut writer, _) = Writer::open(self.lock_log(log)?, &self.brief_config(log))?;
         // Until the lock was ours, the log could grow.
@@ -160,6 +160,6 @@ impl Store {
             folder.sync(SyncPoint::Purge)?;
         }
         writer.finish()?;
-        Ok(true)
+        Ok(journal.last_erasure)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! For each log, a plan finds the text, a `text_erased` event records the plan, and the journal carries it out.
 
+mod copies;
 pub(crate) mod journal;
 mod plan;
 

@@ -1,8 +1,13 @@
 //! Reading a log while somebody may be writing it.
 //!
-//! A cursor reads the head before any frame. Whatever that head covers was complete by then, so a fault
-//! below it cannot be a write in progress. A fault above it is "not yet written", unless a later frame says
-//! otherwise.
+//! The *head* is a small file that says how far the log is known to be synced. A cursor reads it before any frame, and
+//! judges every bad frame by it:
+//!
+//! - Before the head, the bytes were complete when we began. A bad frame there is damage.
+//! - After the head, the writer may be in the middle of an append, or may have crashed in one. A bad frame there is
+//!   just the end of the log, unless a later frame says that this place had been synced.
+//!
+//! The labels R1 to R9 are the rows of the recovery table in SPEC.md.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -28,8 +33,10 @@ impl<'a> Batch<'a> {
     }
 }
 
+/// What lies at a cursor's position.
 enum Step {
     Frame(FrameHeader),
+    /// The end of what has been written, and why the next bytes are no frame.
     End(Fault),
 }
 
@@ -47,6 +54,7 @@ pub(crate) struct Cursor {
     record_sequence: u64,
     /// Batches that end before this sequence, and records before it, are passed over.
     from: u64,
+    /// What followed the last frame when the end was last reached.
     tail: Tail,
     bytes_read: u64,
 }
@@ -90,6 +98,7 @@ impl Cursor {
         let head = read_head(dir)?;
         let segments = list_segments(dir)?;
         let last_segment = head.segment.max(segments.last().copied().unwrap_or(0));
+        // Start in the segment that holds `from`. The head's own counts even if its file is gone, so that we report it.
         let first =
             segments.into_iter().chain([head.segment]).filter(|&first| first <= from).max().unwrap_or(0);
         let segment = Segment::open(dir, first, first < last_segment)?.ok_or_else(|| {
@@ -102,6 +111,7 @@ impl Cursor {
         })?;
         let position = segment.header.start();
         let cursor = Self { from, ..Self::at(dir, head, last_segment, segment, position) };
+        // A head at the very start of this segment is never passed, so `move_to` would not compare it.
         if (first, position.offset) == (head.segment, head.offset) && position != head {
             return Err(cursor.damage(DISAGREES_WITH_HEAD));
         }
@@ -129,7 +139,8 @@ impl Cursor {
     /// Goes on where another cursor was, if the log still passes through there. Usually that reads no frame again.
     pub fn resume(dir: &Dir, bookmark: &Bookmark) -> Result<Option<Self>> {
         let (head, position) = (read_head(dir)?, bookmark.position);
-        // We will not pass a new head that is already behind us, so the chain there must be checked now.
+        // The log is compared with its head when we read past that place. If a new head lies behind us, we never will,
+        // so we read the segment again from its start.
         let has_head_behind = head != bookmark.head && head != position && !position.is_before(&head);
         match Segment::open(dir, position.segment, false)? {
             Some(segment)
@@ -276,19 +287,23 @@ impl Cursor {
         (self.record_offset, self.record_sequence) = (self.position.offset, self.position.next_sequence);
     }
 
-    /// Moves past the next wanted frame. Reports damage only when two passes fail at the same place.
+    /// Moves past the next frame that reaches `from`, and gives its header.
+    ///
+    /// A repair or a recovery may change the files while we read, which can look like damage. So after a failure we
+    /// open the log again, and believe the failure only if it comes a second time at the same place.
     #[inline]
     fn advance(&mut self) -> Result<Option<FrameHeader>> {
-        let mut doubted = None;
+        let mut failed_at = None;
         loop {
             match self.step() {
                 Ok(Step::Frame(header)) if header.next_sequence() > self.from => return Ok(Some(header)),
                 Ok(Step::Frame(_)) => self.skip_records(),
-                // A frame that does not follow ours is either stale (R4), or shows that ours is.
+                // An intact frame that does not follow ours may be left over from before a crash (R4). Or the frame
+                // that we last read has since been replaced, which opening the log again will show.
                 Ok(Step::End(Fault::Chain)) | Err(Error::Damaged(_) | Error::Replaced(_))
-                    if doubted != Some(self.position) =>
+                    if failed_at != Some(self.position) =>
                 {
-                    doubted = Some(self.position);
+                    failed_at = Some(self.position);
                     self.reopen()?;
                 }
                 Ok(Step::End(_)) => return Ok(None),
@@ -297,7 +312,7 @@ impl Cursor {
         }
     }
 
-    /// Finds our position again from nothing but the folder.
+    /// Opens the log afresh at our position. Fails with `Replaced` if it no longer passes through there.
     #[cold]
     fn reopen(&mut self) -> Result<()> {
         let fresh = Self::open_at(&self.dir, self.position)?;
@@ -310,6 +325,7 @@ impl Cursor {
         Ok(())
     }
 
+    /// Checks the frame at our position, and moves past it. Its records are then the next to be read.
     #[inline]
     fn step(&mut self) -> Result<Step> {
         let header = match self.segment.frame_at(self.position)? {
@@ -330,19 +346,22 @@ impl Cursor {
     /// There is no good frame at our position: goes on in the next segment, or decides what that means.
     #[cold]
     fn look_further(&mut self, mut fault: Fault) -> Result<Step> {
+        // Usually the segment has simply ended.
         while fault != Fault::Newer && self.enter_successor()? {
             match self.segment.frame_at(self.position)? {
                 Ok(header) => return Ok(Step::Frame(header)),
                 Err(next) => fault = next,
             }
         }
+        // There is no next segment, so this is the end of the log or damage. A sealed segment was synced whole.
         let was_synced = self.position.is_before(&self.head) || self.position.segment < self.last_segment;
         if !was_synced {
             self.tail = self.segment.tail(self.position.offset)?;
             if self.tail == Tail::Clean {
                 return Ok(Step::End(Fault::Truncated)); // R1, R2
             }
-            // The writer may have finished this frame, and written the one that vouches for it, since we looked.
+            // Since we looked, the writer may have finished this frame and written a later one. That later frame would
+            // make this one seem damaged, so look once more.
             self.segment.forget();
             match self.segment.frame_at(self.position)? {
                 Ok(header) => return Ok(Step::Frame(header)),
@@ -357,10 +376,10 @@ impl Cursor {
             _ if was_synced && self.segment.tail(self.position.offset)? == Tail::Clean => {
                 Err(self.damage(format_args!("synced data is missing{LIVE_COPY}")))
             }
-            // No crash leaves a good checksum on bad contents.
-            _ if was_synced || self.tail == Tail::Damaged || fault == Fault::Malformed => {
-                Err(self.damage(fault))
-            } // R5, R6
+            _ if was_synced => Err(self.damage(fault)), // R5
+            // R6: a later frame says that this place was synced. Or the checksum is good and the contents are bad,
+            // which no crash brings about.
+            _ if self.tail == Tail::Damaged || fault == Fault::Malformed => Err(self.damage(fault)),
             _ => Ok(Step::End(fault)), // R3, R4
         }
     }
@@ -368,6 +387,7 @@ impl Cursor {
     /// Goes to the segment that starts at our next sequence, if there is one.
     fn enter_successor(&mut self) -> Result<bool> {
         let next = self.position.next_sequence;
+        // A segment is named for its first sequence. While this one is empty, that name is its own.
         if next == self.position.segment {
             return Ok(false);
         }
@@ -387,6 +407,7 @@ impl Cursor {
         Ok(true)
     }
 
+    /// A move that reaches the head must land exactly on it, checksum included. Otherwise this is some other log.
     #[inline]
     fn move_to(&mut self, next: Position) -> Result<()> {
         if self.position.is_before(&self.head) && !next.is_before(&self.head) && next != self.head {

@@ -1,10 +1,15 @@
 //! A hash of a log's records that does not depend on how they are framed.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use sessionlog_format::Record;
 use sha2::{Digest as _, Sha256};
+
+use super::Cursor;
+use super::files::list_segments;
+use crate::fs::Dir;
 
 /// The SHA-256 chain over a session's events up to some sequence, written as 64 hex digits.
 ///
@@ -20,7 +25,11 @@ impl Digest {
 
     /// Extends the chain by one stored record.
     pub(crate) fn push(&mut self, sequence: u64, record: &Record<'_>) {
-        let hash = record_hash(sequence, record);
+        self.push_hash(record_hash(sequence, record));
+    }
+
+    /// The same, given the record's hash.
+    pub(crate) fn push_hash(&mut self, hash: [u8; 32]) {
         self.0 = Sha256::new().chain_update(self.0).chain_update(hash).finalize().into();
     }
 }
@@ -65,4 +74,21 @@ impl FromStr for Digest {
         let digits = digits.filter(|digits| digits.len() == 64).ok_or(ParseDigestError)?;
         Ok(Self(std::array::from_fn(|index| (digits[2 * index] * 16 + digits[2 * index + 1]) as u8)))
     }
+}
+
+/// The sequences of each sealed segment of a log, in order.
+pub(crate) fn sealed_ranges(dir: &Dir) -> super::Result<Vec<Range<u64>>> {
+    Ok(list_segments(dir)?.windows(2).map(|pair| pair[0]..pair[1]).collect())
+}
+
+/// The sequence and hash of each record in a range, as far as it can be read.
+pub(crate) fn record_hashes(dir: &Dir, sequences: &Range<u64>) -> Vec<(u64, [u8; 32])> {
+    let mut hashes = Vec::new();
+    let Ok(mut cursor) = Cursor::open(dir, sequences.start) else { return hashes };
+    while cursor.next_sequence() < sequences.end
+        && let Ok(Some((sequence, record))) = cursor.next_record()
+    {
+        hashes.push((sequence, record_hash(sequence, &record)));
+    }
+    hashes
 }

@@ -22,7 +22,7 @@ mod writer;
 
 use std::sync::Arc;
 
-pub(crate) use self::digest::record_hash;
+pub(crate) use self::digest::{record_hash, record_hashes, sealed_ranges};
 pub(crate) use cursor::{Bookmark, Cursor};
 pub use digest::{Digest, ParseDigestError};
 pub use error::Damage;

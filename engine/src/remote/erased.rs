@@ -1,16 +1,16 @@
-//! Replacing the objects that were pushed before text was erased from them.
+//! What an erasure means for a remote and its replicas: objects to replace, and copies that it has not reached.
 
 use std::collections::BTreeSet;
 
 use sessionlog_format::Bundle;
 
 use super::blobs::Blob;
-use super::objects::{Objects, records};
+use super::objects::{Objects, list_logs, records};
 use super::{Remote, background};
 use crate::erase::journal::Journal;
 use crate::fs::Dir;
 use crate::log::{self, Cursor, record_hash};
-use crate::{ApplyMode, Error, Kind, LogName, Payload, Result, Seq, Store, record};
+use crate::{ApplyMode, Error, Kind, LogName, Payload, Result, Seq, SessionId, Store, record};
 
 impl Remote {
     /// Pushes a log's erasures, and overwrites or deletes each object that still holds the erased text. Returns how
@@ -73,6 +73,51 @@ impl Remote {
             }
         }
         Ok(count)
+    }
+
+    /// The sessions of which the remote has events that the store lacks. An erasure in the store cannot see those.
+    ///
+    /// It downloads the last object of each session that both have.
+    pub fn sessions_ahead_of(&self, store: &Store) -> Result<Vec<SessionId>> {
+        let mut ahead = Vec::new();
+        for id in self.session_ids()? {
+            let log = LogName::Session(id.clone());
+            let objects = Objects::new(&self.shared.bucket, &log);
+            let Some(last) = objects.last()? else { continue };
+            let is_ahead = match store.reader(&id).and_then(|reader| reader.state()) {
+                Err(Error::NotFound { .. }) => true,
+                state => objects.get(last)?.next_sequence() > state?.next_sequence().0,
+            };
+            if is_ahead {
+                ahead.push(id);
+            }
+        }
+        Ok(ahead)
+    }
+
+    fn session_ids(&self) -> Result<BTreeSet<SessionId>> {
+        let [sessions, _] = list_logs(&self.shared.bucket)?;
+        let id = |log| if let LogName::Session(id) = log { Some(id) } else { None };
+        Ok(sessions.into_iter().filter_map(id).collect())
+    }
+
+    /// Carries an erasure that was just pulled over to the forks that its author could not see.
+    ///
+    /// A fork that the remote has is left alone. It gets its own erasure, and a second one would make it diverge.
+    pub(super) fn erase_from_own_forks(&self, store: &Store, original: &SessionId) -> Result<()> {
+        let on_remote = self.session_ids()?;
+        for id in store.session_ids()?.into_iter().filter(|id| !on_remote.contains(id)) {
+            let summary = store.reader(&id).and_then(|reader| reader.summary());
+            if !summary.is_ok_and(|summary| summary.catalog.forked_from.is_some()) {
+                continue;
+            }
+            let skipped = store.erase_from_copy(original, &id).map(|mut report| report.skipped.pop());
+            // The pull itself has succeeded, and a tied store must still be able to open the original.
+            if let Ok(Some((_, error))) | Err(error) = skipped {
+                ::log::error!(target: "sessionlog", "{id} may still hold text that was erased from {original}: {error}");
+            }
+        }
+        Ok(())
     }
 }
 

@@ -38,7 +38,6 @@ mod tied;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use self::bucket::Bucket;
@@ -48,7 +47,7 @@ pub use self::options::RemoteOptions;
 use self::push::WhenLost;
 pub use self::tied::Kept;
 use crate::mutex::lock;
-use crate::{Error, LogName, Result, Seq, SessionId, Store};
+use crate::{Error, LogName, Result, Seq, SessionId, Store, map_in_order};
 
 /// How many logs, or objects of one log, are transferred at once.
 const PARALLEL: usize = 8;
@@ -104,6 +103,12 @@ impl Transfer {
     fn new(events: u64, next_sequence: u64) -> Self {
         Self { events, last_sequence: next_sequence.checked_sub(1).map(Seq), restored: 0 }
     }
+
+    fn has_brought(&self, sequence: Seq) -> bool {
+        self.last_sequence
+            .and_then(|last| last.0.checked_sub(sequence.0))
+            .is_some_and(|age| age < self.events)
+    }
 }
 
 impl Remote {
@@ -150,7 +155,7 @@ impl Remote {
     }
 
     /// Creates a session from the remote, or adds the events, blobs and background output that it lacks,
-    /// checking every byte.
+    /// checking every byte. An erasure among them is applied, also to the forks that only this store has.
     ///
     /// # Errors
     ///
@@ -219,7 +224,12 @@ impl Remote {
             background::pull(&objects, store)?;
         }
         // Also when nothing was new, since the last pull may have been interrupted here.
-        store.finish_erasures(log)?;
+        let last_erasure = store.finish_erasures(log)?;
+        if let LogName::Session(id) = log
+            && last_erasure.is_some_and(|erasure| transfer.has_brought(erasure))
+        {
+            self.erase_from_own_forks(store, id)?;
+        }
         Ok(transfer)
     }
 }
@@ -240,25 +250,5 @@ fn each_log(
 
 /// Maps the items on up to [`PARALLEL`] threads, and gives the results in order.
 fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(items.len())));
-    let worker = || {
-        while let Some((index, item)) =
-            Some(next.fetch_add(1, Ordering::Relaxed)).and_then(|index| Some((index, items.get(index)?)))
-        {
-            let result = work(item);
-            lock(&results).push((index, result));
-        }
-    };
-    std::thread::scope(|scope| {
-        for _ in 1..items.len().min(PARALLEL) {
-            // If the system has no thread to spare, this one does the work.
-            if let Err(error) = std::thread::Builder::new().spawn_scoped(scope, worker) {
-                log::warn!(target: "sessionlog", "cannot start a thread for a transfer: {error}");
-            }
-        }
-        worker();
-    });
-    let mut results = std::mem::take(&mut *lock(&results));
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
+    map_in_order(items, PARALLEL, items.len(), work, |results| results.collect())
 }

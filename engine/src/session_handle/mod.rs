@@ -21,7 +21,7 @@ use crate::log::{Lock, Writer};
 use crate::mail::MailLock;
 use crate::store::save_summary;
 use crate::{
-    Batch, Draft, Durability, Error, Event, Publisher, Reader, RefusalCode, Result, Seq, SessionId,
+    Batch, Draft, Durability, Error, Event, Kind, Publisher, Reader, RefusalCode, Result, Seq, SessionId,
     SessionState, Store, TornTail, record,
 };
 
@@ -128,8 +128,13 @@ impl Session {
         self.writer.publish(&self.reader.dir)?;
         self.dormant = false;
         self.is_tied = self.store.tie().is_some();
+        self.link_title();
         self.announce();
         Ok(self)
+    }
+
+    fn link_title(&self) {
+        self.store.link_title(self.id(), &self.state().catalog.title);
     }
 
     /// The session's folder, for as long as this handle may write to it.
@@ -247,6 +252,9 @@ impl Session {
         self.call_off_work();
         self.checkpoint.grow(bytes);
         self.views.apply(events, bytes);
+        if !self.dormant && events.iter().any(|event| event.kind() == Kind::SessionTitleUpdated) {
+            self.link_title();
+        }
         self.announce();
         Ok(())
     }
@@ -305,6 +313,7 @@ impl Session {
 
     fn finish_log(&mut self) -> Result<()> {
         self.writer.finish()?;
+        self.link_title();
         // A panic may have stopped a commit between the log and the state.
         if self.writer.position().next_sequence == self.state().next_sequence().0 && !std::thread::panicking()
         {

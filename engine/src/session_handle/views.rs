@@ -3,6 +3,7 @@
 use std::any::Any;
 
 use super::{Session, held_dir};
+use crate::context::ContextCache;
 use crate::fold::{self, Checkpoint};
 use crate::fs::Dir;
 use crate::log::Writer;
@@ -69,6 +70,7 @@ pub(crate) struct Views {
     kept: Vec<Box<dyn View>>,
     /// The events that the loop has needed lately, the latest last: the reply with the calls, and the instructions.
     events: Vec<Event>,
+    pub context: ContextCache,
 }
 
 impl Views {
@@ -144,6 +146,9 @@ impl Views {
 
     #[inline]
     pub fn apply(&mut self, events: &[Event], bytes: u64) {
+        for event in events {
+            self.context.observe(event);
+        }
         // If an embedder's fold panics, the views are dropped rather than kept half-updated.
         let mut views = std::mem::take(&mut self.kept);
         views.iter_mut().for_each(|view| view.apply(events, bytes));

@@ -1,17 +1,15 @@
 //! Forking a session.
 
-use std::collections::BTreeSet;
-
 use crate::ledger::{Author, Ledger};
 
-use super::{Archived, ListQuery, Store};
+use super::Store;
 use crate::artifacts::{Artifacts, ArtifactsPurged};
 use crate::fs::Dir;
 use crate::log::{Cursor, Writer};
-use crate::session::{SessionForked, fork_title};
+use crate::session::SessionForked;
 use crate::{
     Batch, Draft, Durability, Error, Filter, Kind, Payload, Reader, Result, Seq, Session, SessionId,
-    SessionState, artifact_files,
+    artifact_files,
 };
 
 /// How to fork a session. At first: at its end, under a word id.
@@ -113,20 +111,6 @@ impl Store {
         let mut fork = fork.appear()?;
         fork.save_snapshots();
         Ok(fork)
-    }
-
-    /// A fork's title: numbered so as to be new in the source's project, or else its workspace.
-    fn free_title(&self, source: &SessionState) -> Result<String> {
-        let settings = &source.settings;
-        let sessions = self.list(&ListQuery::new().archived(Archived::Include))?.sessions;
-        let taken: BTreeSet<String> = (sessions.into_iter().filter_map(|session| session.summary.ok()))
-            .filter(|other| match &settings.project_id {
-                Some(_) => other.project_id == settings.project_id,
-                None => other.workspace_root == settings.workspace_root,
-            })
-            .map(|other| other.catalog.title)
-            .collect();
-        Ok(fork_title(&source.catalog.title, |title| taken.contains(title)))
     }
 }
 

@@ -35,9 +35,18 @@ impl Layout {
         let root = self.root.path();
         let real_root = resolve_path(root, "/").map_or_else(|_| root.to_owned(), PathBuf::from);
         if workspace.starts_with(root) || workspace.starts_with(real_root) {
-            [LogName::SESSIONS, LogName::ROUTES, "children", "diverged", "locks", "store", "tmp"]
-                .map(|name| root.join(name))
-                .into()
+            [
+                LogName::SESSIONS,
+                LogName::ROUTES,
+                "children",
+                "diverged",
+                "locks",
+                "store",
+                super::fork_titles::FOLDER,
+                "tmp",
+            ]
+            .map(|name| root.join(name))
+            .into()
         } else {
             vec![root.to_owned()]
         }

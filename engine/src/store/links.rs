@@ -1,7 +1,9 @@
-//! Empty files by which a session finds its sub-agents without listing the store: `children/<parent>/<child>`.
+//! Empty files, named for sessions, by which some of them are found without listing the store. They are caches, and
+//! are not synced.
 //!
-//! They are a cache, and are not synced. The child's own log says who its parent is, and a child puts its link back
-//! before each step. So a lost link only delays the counting of what the child has spent, and a stray one is harmless.
+//! `children/<parent>/<child>` are a session's sub-agents. The child's own log says who its parent is, and a child puts
+//! its link back before each step. So a lost link only delays the counting of what the child has spent, and a stray one
+//! is harmless.
 
 use super::Store;
 use super::folder_names::{new_name, plain_name, session_named};
@@ -14,35 +16,45 @@ impl Store {
         new_name(self.root(), plain_name(id))
     }
 
-    fn links_of(&self, parent: &SessionId) -> Dir {
+    /// The sessions that have a link in a folder.
+    pub(super) fn linked(&self, folder: &Dir) -> Result<Vec<SessionId>> {
+        // A link that another system or release spelt differently counts as lost, so that no session is listed twice.
+        let session_of = |name: &String| session_named(name).filter(|id| self.link_name(id) == *name);
+        Ok(folder.list()?.iter().filter_map(session_of).collect())
+    }
+
+    pub(super) fn link(&self, folder: &Dir, id: &SessionId) -> Result<()> {
+        let name = self.link_name(id);
+        if folder.len(&name)?.is_none() {
+            for folder in folder.parent().iter().chain([folder]) {
+                folder.create()?;
+            }
+            folder.open(&name, Access::Create)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn unlink(&self, folder: &Dir, id: &SessionId) -> Result<()> {
+        Ok(folder.remove(&self.link_name(id))?)
+    }
+
+    fn children_of(&self, parent: &SessionId) -> Dir {
         self.root().child("children").child(&self.link_name(parent))
     }
 
     /// The sub-agents of a session that may be at work.
     pub(crate) fn linked_children(&self, parent: &SessionId) -> Vec<SessionId> {
-        let names = or_warn(self.links_of(parent).list(), format_args!("list the sub-agents of {parent}"));
-        // A link that another system or release spelt differently counts as lost, so that no child is listed twice.
-        let child_of = |name: &String| session_named(name).filter(|child| self.link_name(child) == *name);
-        names.iter().flatten().filter_map(child_of).collect()
+        or_warn(self.linked(&self.children_of(parent)), format_args!("list the sub-agents of {parent}"))
+            .unwrap_or_default()
     }
 
     pub(crate) fn link_child(&self, parent: &SessionId, child: &SessionId) {
-        let (links, name) = (self.links_of(parent), self.link_name(child));
-        let link = || -> Result<()> {
-            if links.len(&name)?.is_none() {
-                for folder in links.parent().iter().chain([&links]) {
-                    folder.create()?;
-                }
-                links.open(&name, Access::Create)?;
-            }
-            Ok(())
-        };
-        or_warn(link(), format_args!("link {child} to its parent"));
+        or_warn(self.link(&self.children_of(parent), child), format_args!("link {child} to its parent"));
     }
 
     pub(crate) fn unlink_child(&self, parent: &SessionId, child: &SessionId) {
         or_warn(
-            self.links_of(parent).remove(&self.link_name(child)),
+            self.unlink(&self.children_of(parent), child),
             format_args!("unlink {child} from its parent"),
         );
     }

@@ -1,6 +1,7 @@
 //! Listing sessions. There is no index to go stale: each session's folder has a small summary.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -9,13 +10,18 @@ use crate::error::or_warn;
 
 use super::Store;
 use crate::log::snapshot::{Age, Key};
-use crate::log::{Writer, closed_end};
+use crate::log::{Bookmark, Writer, closed_end};
+use crate::mutex::lock;
 use crate::session::Summary;
 use crate::{
     Error, ProjectId, Projection, Reader, Refusal, RefusalCode, Result, SessionId, SessionState, Timestamp,
+    fold,
 };
 
 pub(super) const SUMMARY: Key = Key { name: "sessionlog-summary", version: SessionState::VERSION };
+
+/// The rows that the last listing folded for sessions that were open, each with where its log ended then.
+pub(super) type OpenRows = HashMap<SessionId, (Summary, Bookmark)>;
 
 /// Whether archived sessions are listed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -154,8 +160,8 @@ pub struct Listing {
 }
 
 impl Store {
-    /// Lists sessions as they stand, replaying none: a closed session costs two small reads, and an open one a
-    /// snapshot and the log after it. So only damage at a session's end shows here; see [`verify`](Self::verify).
+    /// Lists sessions as they stand, replaying none: a closed session costs two small reads. So does an open one
+    /// that has not changed since this store last listed it, and otherwise a snapshot and the log after it. So only damage at a session's end shows here; see [`verify`](Self::verify).
     ///
     /// ```
     /// # use sessionlog::{ListQuery, Store};
@@ -167,10 +173,17 @@ impl Store {
     /// # Ok::<(), sessionlog::Error>(())
     /// ```
     pub fn list(&self, query: &ListQuery) -> Result<Listing> {
-        let mut sessions = Vec::new();
+        let (mut sessions, mut open_rows) = (Vec::new(), OpenRows::new());
+        let mut earlier_rows = std::mem::take(&mut *lock(&self.0.open_rows));
         for id in self.session_ids()? {
             let reader = self.reader_unchecked(id);
-            let session = match reader.summary() {
+            let unchanged =
+                earlier_rows.remove(&reader.id).filter(|(_, end)| !end.may_be_behind(&reader.dir));
+            let read = unchanged.map_or_else(|| reader.summary_and_end(), |(row, end)| Ok((row, Some(end))));
+            if let Ok((row, Some(end))) = &read {
+                open_rows.insert(reader.id.clone(), (row.clone(), *end));
+            }
+            let session = match read.map(|(row, _)| row) {
                 Ok(summary) if !query.matches(&summary) => continue,
                 // It was deleted just now.
                 Err(Error::NotFound { .. }) => continue,
@@ -181,6 +194,7 @@ impl Store {
                 sessions.push(session);
             }
         }
+        *lock(&self.0.open_rows) = open_rows;
         // The sort is stable, and the ids came in order.
         sessions.sort_by_cached_key(|session| query.rank(session));
         let cut_short = query.limit.is_some_and(|limit| limit < sessions.len());
@@ -200,10 +214,19 @@ impl Store {
 impl Reader {
     /// The session's row in a listing. For a closed session this costs two small reads.
     pub fn summary(&self) -> Result<Summary> {
+        self.summary_and_end().map(|(summary, _)| summary)
+    }
+
+    /// The row, and if it had to be folded from the log, where that ended.
+    fn summary_and_end(&self) -> Result<(Summary, Option<Bookmark>)> {
         let cached = closed_end(&self.dir)?.and_then(|end| {
             SUMMARY.load(&self.dir, Age::Newest, codec::decode_state).filter(|cached| cached.position == end)
         });
-        cached.map_or_else(|| Ok(self.state()?.summary()), |cached| Ok(cached.value))
+        if let Some(cached) = cached {
+            return Ok((cached.value, None));
+        }
+        let (state, _, end) = fold::resume_to::<SessionState>(&self.dir, None)?;
+        Ok((state.summary(), Some(end)))
     }
 }
 

@@ -4,6 +4,7 @@ mod claim;
 mod file_locks;
 mod folder_names;
 mod fork;
+mod fork_titles;
 mod layout;
 mod links;
 mod listing;
@@ -18,13 +19,14 @@ mod verify;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use self::claim::Claim;
 pub use self::file_locks::FileLock;
 pub use self::fork::ForkOptions;
 use self::layout::Layout;
 pub(crate) use self::layout::session_of_folder;
+use self::listing::OpenRows;
 pub(crate) use self::listing::save_summary;
 pub use self::listing::{Archived, ListCursor, ListQuery, ListedSession, Listing};
 pub use self::log_name::LogName;
@@ -69,6 +71,7 @@ struct Shared {
     layout: Layout,
     options: StoreOptions,
     hub: Hub,
+    open_rows: Mutex<OpenRows>,
 }
 
 impl Store {
@@ -104,6 +107,11 @@ impl Store {
             .follow_links(|path| resolve_path(path, "/").ok().filter(|_| Path::new(path).is_absolute()));
         let folders = self.0.layout.own_folders(Path::new(workspace_root));
         folders.iter().fold(machine, |machine, folder| machine.protect(folder.to_string_lossy()))
+    }
+
+    /// How many threads long work on it [may use](StoreOptions::threads).
+    pub fn threads(&self) -> usize {
+        self.0.options.threads
     }
 
     /// The time by the store's clock.

@@ -26,6 +26,7 @@ pub struct StoreOptions {
     pub(super) log: log::Config,
     pub(super) clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     pub(super) read_only: bool,
+    pub(super) threads: usize,
     pub(super) notice_templates: NoticeTemplates,
     pub(crate) tie: Option<Arc<dyn Tie>>,
 }
@@ -40,6 +41,7 @@ impl Default for StoreOptions {
             log,
             clock: Arc::new(system_time),
             read_only: false,
+            threads: 1,
             notice_templates: NoticeTemplates::default(),
             tie: None,
         }
@@ -87,6 +89,13 @@ impl StoreOptions {
         Self { read_only, ..self }
     }
 
+    /// Lets [`verify`](Store::verify), and the audit's questions about a whole store, use this many threads. The
+    /// default is 1: all work is done on the caller's.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: threads.max(1), ..self }
+    }
+
     /// Opens the store in this folder, as [`Store::open`] does.
     ///
     /// # Errors
@@ -112,6 +121,7 @@ impl StoreOptions {
             layout: Layout::new(Dir::new(fs, path)),
             options: self,
             hub: Default::default(),
+            open_rows: Default::default(),
         }))
     }
 }

@@ -1,6 +1,7 @@
 //! Checking every byte of a session.
 
 use std::fmt;
+use std::iter::Peekable;
 use std::path::PathBuf;
 
 use crate::codec;
@@ -13,7 +14,7 @@ use crate::fs::Dir;
 use crate::log::{self, Cursor, snapshot};
 use crate::{
     Anchor, Damage, Digest, Error, Kind, LogName, Projection, Result, Seq, SessionState, Sha256,
-    artifact_files, fold, mail, record,
+    artifact_files, fold, mail, map_in_order, record,
 };
 
 /// What [`Store::verify`] found.
@@ -132,20 +133,25 @@ impl Store {
     /// [`Error::NotFound`] or [`Error::Newer`]. Damage is not an error here: it is in the report.
     pub fn verify(&self, id: impl AsRef<str>, anchors: &[Anchor]) -> Result<VerifyReport> {
         let dir = self.reader(id)?.dir;
-        let mut report = Self::verify_folder(&dir, anchors)?;
+        let mut report = self.verify_folder(&dir, anchors)?;
         report.note(mail::read(&dir).map(drop))?;
         Ok(report)
     }
 
     /// Checks any log as [`verify`](Self::verify) does a session's: see [`shared_logs`](Self::shared_logs).
     pub fn verify_log(&self, log: &LogName) -> Result<VerifyReport> {
-        Self::verify_folder(&self.log_dir(log), &[])
+        self.verify_folder(&self.log_dir(log), &[])
     }
 
-    fn verify_folder(dir: &Dir, anchors: &[Anchor]) -> Result<VerifyReport> {
+    fn verify_folder(&self, dir: &Dir, anchors: &[Anchor]) -> Result<VerifyReport> {
         let dir = &dir.unmapped();
         let mut check = Check::new(dir, anchors)?;
-        let read = check.read_log();
+        // Hashing is most of the work, and each record's hash stands alone. So other threads hash ahead of this one.
+        let ranges = if self.threads() > 1 { log::sealed_ranges(dir)? } else { Vec::new() };
+        let hash = |range: &_| log::record_hashes(dir, range);
+        let read = map_in_order(&ranges, self.threads(), self.threads(), hash, |hashes| {
+            check.read_log(hashes.flatten().peekable())
+        });
         let (read_whole, mut report) = (read.is_ok(), check.report);
         report.note(read)?;
         for artifact in check.artifacts.by_ref.values().filter(|_| read_whole) {
@@ -208,13 +214,17 @@ impl<'a> Check<'a> {
         })
     }
 
-    fn read_log(&mut self) -> Result<()> {
+    /// `hashes` has the hashes of any number of records, by their sequences.
+    fn read_log(&mut self, mut hashes: Peekable<impl Iterator<Item = (u64, [u8; 32])>>) -> Result<()> {
         let mut cursor = Cursor::open(self.dir, 0)?;
         self.report.synced_through = cursor.head().next_sequence.checked_sub(1).map(Seq);
         let (mut digest, mut lost, mut erased) = (Digest::EMPTY, 0, Vec::new());
         loop {
             let event = record::next_event(&mut cursor, u64::MAX, |sequence, record| {
-                digest.push(sequence, record);
+                match hashes.next_if(|(hashed, _)| *hashed == sequence) {
+                    Some((_, hash)) => digest.push_hash(hash),
+                    None => digest.push(sequence, record),
+                }
                 erased.extend(record.original_hash.map(|_| Seq(sequence)));
                 true
             })?;

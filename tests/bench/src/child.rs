@@ -20,6 +20,7 @@ pub struct Footprint {
     pub peak_bytes: u64,
     /// From the disk or through `read`, whichever is more, so that mapped pages count when the cache is cold.
     pub read_bytes: u64,
+    pub output_bytes: u64,
 }
 
 /// If this process is a child, plays its role.
@@ -53,18 +54,24 @@ fn counter(file: &str, label: &str) -> Result<u64> {
 }
 
 fn run(role: &str, store: &Path, arguments: &[&str]) -> Result<Footprint> {
+    let printed = tempfile::tempfile()?;
     let start = Instant::now();
     let output = Command::new(env::current_exe()?)
         .env(ROLE, role)
         .env(STORE, store)
         .args(arguments)
-        .stdout(Stdio::null())
+        .stdout(printed.try_clone()?)
         .output()?;
     let (elapsed, said) = (start.elapsed(), String::from_utf8_lossy(&output.stderr));
     let figures =
         said.lines().last().and_then(|line| line.split_once(' ')).filter(|_| output.status.success());
     let (peak, read) = figures.ok_or_else(|| format!("{role} failed: {said}"))?;
-    Ok(Footprint { elapsed, peak_bytes: peak.parse()?, read_bytes: read.parse()? })
+    Ok(Footprint {
+        elapsed,
+        peak_bytes: peak.parse()?,
+        read_bytes: read.parse()?,
+        output_bytes: printed.metadata()?.len(),
+    })
 }
 
 /// Appends to the session `s` and ends without closing it, as a killed process does.

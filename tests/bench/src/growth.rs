@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use sessionlog::calls::ToolCallDeclared;
 use sessionlog::permissions::{GrantAdded, Rule};
 use sessionlog::tasks::{TaskCompleted, TaskCreated};
-use sessionlog::turns::UserMessage;
+use sessionlog::turns::{TurnCanceled, UserMessage};
 use sessionlog::{Actor, Draft, Durability, Filter, Projection, SessionState, Store};
+use tempfile::TempDir;
 
-use crate::measure::{entrant, medians, megabytes, store, timed};
+use crate::measure::{MAX_GROWTH, entrant, medians, megabytes, store, timed};
 use crate::workload::{Row, fill, rows, rows_with_turns_of};
 use crate::{Result, child};
 
@@ -18,7 +20,16 @@ const APPENDS_PER_ROUND: usize = 1_000;
 type Drafts = Box<dyn Iterator<Item = Draft>>;
 type Workload = fn() -> Drafts;
 
-const DIRECTIONS: [(&str, Workload); 5] = [
+const DIRECTIONS: [(&str, Workload); 6] = [
+    ("canceled turns", || {
+        let turn = |n: u64| {
+            let call = ToolCallDeclared::new("call", "bash").input("{}");
+            let events: [Draft; _] =
+                [UserMessage::new("Hello").into(), call.into(), TurnCanceled::new("No").into()];
+            events.map(|draft| draft.turn(n.to_string()))
+        };
+        Box::new((0..).flat_map(turn))
+    }),
     ("events", || Box::new(rows(0).map(Row::into_draft))),
     ("events within one turn", || Box::new(rows_with_turns_of(u64::MAX, 0).map(Row::into_draft))),
     ("turns", || Box::new((0..).map(|n: u64| Draft::new(UserMessage::new("Hello")).turn(n.to_string())))),
@@ -88,6 +99,69 @@ pub fn memory_of_log() -> Result {
             Result::Ok(megabytes(child::command(folder.path(), &["log", "s"])?.peak_bytes))
         };
         println!("  {direction:<26}{:>10}{:>10}", peak(SMALL * 2)?, peak(SMALL * 20)?);
+    }
+    Ok(())
+}
+
+/// Every command that only reads, on the session `s` or its store.
+const READING_COMMANDS: &[&str] = &[
+    "ls",
+    "ls --unfinished",
+    "log s",
+    "state s",
+    "inbox",
+    "audit",
+    "audit --risky",
+    "stats --by model --by tool",
+    "files",
+    "search hello",
+    "secrets",
+    "verify",
+    "policy suggest",
+    "context s --format anthropic",
+    "export s --format markdown",
+    "export s --format atif",
+    "export s --format html",
+    "tables -o",
+];
+
+pub fn commands() -> Result {
+    const EVENTS: usize = 2_000;
+    println!(
+        "\nGrowth of each reading command, from {EVENTS} to {} events; over {MAX_GROWTH}× is listed",
+        EVENTS * 10
+    );
+    for (direction, drafts) in DIRECTIONS {
+        let (small, large, output) = (tempfile::tempdir()?, tempfile::tempdir()?, tempfile::tempdir()?);
+        for (folder, events) in [(&small, EVENTS), (&large, EVENTS * 10)] {
+            let greeting = Draft::new(UserMessage::new("Hello")).turn("first");
+            fill(
+                &store(folder.path(), Durability::Written)?,
+                "s",
+                [greeting].into_iter().chain(drafts().take(events)),
+            )?;
+        }
+        let mut worst = (0.0, "");
+        for command in READING_COMMANDS {
+            let mut arguments = Vec::from_iter(command.split(' '));
+            arguments.extend(output.path().to_str().filter(|_| command.ends_with("-o")));
+            let time = |folder: &TempDir| Result::Ok(child::command(folder.path(), &arguments)?.elapsed);
+            let times =
+                medians(3, &mut [entrant("small", || time(&small)), entrant("large", || time(&large))])?;
+            let ratio = times[1].div_duration_f64(times[0]);
+            if ratio > MAX_GROWTH {
+                println!("  {direction:<26}{command:<32}{ratio:>6.1}×{:>10.1?}", times[1]);
+            }
+            if ratio > worst.0 {
+                worst = (ratio, command);
+            }
+        }
+        println!(
+            "  {direction:<26}the highest of {} is {:.1}×, for `{}`",
+            READING_COMMANDS.len(),
+            worst.0,
+            worst.1
+        );
     }
     Ok(())
 }

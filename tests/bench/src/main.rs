@@ -11,10 +11,13 @@ mod child;
 mod every_kind;
 mod growth;
 mod hook;
+mod imports;
 mod large;
 mod measure;
 mod peers;
 mod reads;
+mod steps;
+mod stores;
 mod workload;
 
 use std::process::ExitCode;
@@ -28,10 +31,16 @@ const CASES: &[(&str, Case)] = &[
     ("written", appends::written),
     ("reads", reads::replay_rebuild_and_resume),
     ("gigabyte", large::resume),
-    ("listing", large::listing),
-    ("import", large::import),
+    ("request", steps::request),
+    ("tool", steps::tool),
+    ("listing", stores::ten_thousand),
+    ("open", stores::open_sessions),
+    ("import", imports::one_large_file),
+    ("transcripts", imports::many_files),
+    ("memory", large::memory),
     ("growth", growth::appends_and_replay),
     ("kinds", every_kind::growth),
+    ("commands", growth::commands),
     ("hook", hook::call),
     ("log", growth::memory_of_log),
 ];

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use sessionlog::{Durability, Filter, Projection, SessionState};
+use sessionlog::{Durability, Filter, Projection, SessionState, Store, StoredEvent};
 
 use crate::measure::{bytes_in, entrant, files_in, megabytes, race, store, timed};
 use crate::peers::{Jsonl, Sqlite, each_line};
@@ -30,7 +30,7 @@ pub fn replay_rebuild_and_resume() -> Result {
     }
 
     let reader = store.reader("s")?;
-    race(
+    let medians = race(
         "Replay of 200,000 events, decoded",
         9,
         1,
@@ -38,12 +38,24 @@ pub fn replay_rebuild_and_resume() -> Result {
             entrant("sessionlog", || {
                 timed(|| Ok(reader.replay(Filter::new())?.try_for_each(|event| event.map(consume))?))
             }),
+            entrant("sessionlog, a scan that borrows", || {
+                let look = |stored: StoredEvent<'_>| black_box(stored).bytes.is_empty();
+                timed(|| Ok(reader.replay(Filter::new())?.next_where(look).transpose()?))
+            }),
             entrant("SQLite", || timed(|| Sqlite::open(&database, "FULL")?.replay("s", consume))),
             entrant("JSONL", || {
                 timed(|| each_line(&lines, |line| Ok(serde_json::from_str::<Row>(line).map(consume)?)))
             }),
         ],
     )?;
+
+    println!("  SQLite takes {:.1}× the time of the scan", medians[2].div_duration_f64(medians[1]));
+
+    let every_core = Store::options().threads(std::thread::available_parallelism()?.get()).open(&ours)?;
+    let verify = |store: &Store| timed(|| Ok(store.verify("s", &[])?));
+    let entrants =
+        vec![entrant("on every core", || verify(&every_core)), entrant("on one thread", || verify(&store))];
+    race("Verifying 200,000 events", 5, 1, entrants)?;
 
     let sqlite_rebuild = || {
         let mut state = SessionState::default();

@@ -30,18 +30,22 @@ pub(super) enum Relation {
 }
 
 /// A store's sessions, read once for any number of reports.
-pub(in crate::export) struct Family {
+pub(in crate::export) struct Family<'a> {
     store: Store,
     summaries: HashMap<SessionId, Summary>,
     children: HashMap<SessionId, Vec<SessionId>>,
-    exported: HashSet<SessionId>,
+    is_exported: &'a dyn Fn(&SessionId) -> bool,
     pub(super) projects: Projects,
     pub(super) has_index: bool,
 }
 
-impl Family {
-    pub(in crate::export) fn read(store: &Store, is_exported: impl Fn(&SessionId) -> bool) -> Result<Self> {
+impl<'a> Family<'a> {
+    pub(in crate::export) fn read(
+        store: &Store,
+        is_exported: &'a dyn Fn(&SessionId) -> bool,
+    ) -> Result<Self> {
         let mut summaries = sessions::summaries(store)?;
+        let projects = Projects::of_all(summaries.iter().map(|(_, summary)| summary));
         summaries.sort_by_key(|(_, summary)| summary.catalog.created_at);
         let mut children = HashMap::<_, Vec<_>>::new();
         for (id, summary) in
@@ -51,9 +55,8 @@ impl Family {
                 children.entry(sessions::current_id(store, parent)).or_default().push(id.clone());
             }
         }
-        let exported = summaries.iter().map(|(id, _)| id).filter(|id| is_exported(id)).cloned().collect();
-        let (summaries, projects) = (summaries.into_iter().collect(), Projects::read(store)?);
-        Ok(Self { store: store.clone(), summaries, children, exported, projects, has_index: false })
+        let summaries = summaries.into_iter().collect();
+        Ok(Self { store: store.clone(), summaries, children, is_exported, projects, has_index: false })
     }
 
     /// The parent, then the children. `handed_off` are the sub-agents that the session names, with their tasks.
@@ -79,7 +82,12 @@ impl Family {
     fn link(&self, id: &SessionId, task: &str, relation: Relation) -> SessionLink {
         let id = sessions::current_id(&self.store, id);
         let title = self.summaries.get(&id).filter(|_| task.is_empty()).map_or(task, |it| &it.catalog.title);
-        SessionLink { title: title.into(), relation, exported: self.exported.contains(&id), id }
+        SessionLink {
+            title: title.into(),
+            relation,
+            exported: self.summaries.contains_key(&id) && (self.is_exported)(&id),
+            id,
+        }
     }
 }
 

@@ -6,9 +6,10 @@ mod report;
 pub(super) mod site;
 mod timeline;
 
+use std::io::{self, Write};
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 pub(super) use self::family::Family;
@@ -48,12 +49,13 @@ const INDEX: Template = Template {
     script: concat!(include_str!("text.js"), include_str!("address.js"), include_str!("index.js")),
 };
 
-pub(super) fn report(export: &Export<'_>, family: &Family) -> Result<String> {
-    REPORT.fill(&report::build(export, family)?)
+pub(super) fn report(export: &Export<'_>, family: &Family<'_>, out: &mut dyn Write) -> Result<()> {
+    REPORT.fill(out, |data| report::write(export, family, data))
 }
 
 impl Template {
-    fn fill(&self, data: &impl Serialize) -> Result<String> {
+    /// Writes the page, with the JSON that `write_data` gives.
+    fn fill(&self, out: &mut dyn Write, write_data: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         let mut page = self.page.to_owned();
         for (name, source) in [("style", self.style), ("script", self.script)] {
             // The page's security policy admits these two by hash, which a browser takes over LF line ends.
@@ -62,8 +64,25 @@ impl Template {
                 page.replacen(&format!("{{{{{name}_hash}}}}"), &STANDARD.encode(Sha256::digest(&source)), 1);
             page = page.replacen(&format!("{{{{{name}}}}}"), &source, 1);
         }
-        // With no `<` in it, nothing in the data can end its element.
-        let data = serde_json::to_string(data).map_err(Error::invalid)?.replace('<', "\\u003c");
-        Ok(page.replacen("{{data}}", &data, 1))
+        let (before, after) = page.split_once("{{data}}").expect("the bundled pages have a place for data");
+        out.write_all(before.as_bytes()).map_err(Error::Write)?;
+        write_data(&mut InElement(out))?;
+        out.write_all(after.as_bytes()).map_err(Error::Write)
+    }
+}
+
+/// Escapes each `<` of some JSON, so that nothing in it can end the element that holds it.
+struct InElement<'a>(&'a mut dyn Write);
+
+impl Write for InElement<'_> {
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        match memchr::memchr(b'<', json) {
+            Some(0) => self.0.write_all(br"\u003c").map(|()| 1),
+            end => self.0.write(&json[..end.unwrap_or(json.len())]),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }

@@ -1,6 +1,8 @@
 //! The data of the page, in the shape that `data.js` describes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::Write;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -10,11 +12,12 @@ use sessionlog::usage::Tally;
 use sessionlog::{Event, Payload, Seq, SessionId, Timestamp};
 
 use super::Family;
-use super::timeline::{Timeline, with_both_ends};
+use super::timeline::{EventRow, Hindsight, with_both_ends};
 use crate::Result;
 use crate::audit::Totals;
 use crate::calls::{Call, Outcome};
-use crate::export::Export;
+use crate::export::streamed::{Failure, Streamed};
+use crate::export::{Export, Options};
 use crate::stats::Figures;
 use crate::stats::charges::Charges;
 use crate::view::items::{Item, Section, named_id};
@@ -36,49 +39,55 @@ struct StateChange {
 }
 
 #[derive(Serialize)]
-pub(super) struct Report {
+struct Report<'a> {
     session: Value,
-    events: Timeline,
-    changes: Value,
-    calls: Vec<Value>,
-    tokens: Vec<Value>,
-    fill: Vec<Value>,
+    events: Streamed<'a, EventRow>,
+    changes: Streamed<'a, Value>,
+    calls: Streamed<'a, Value>,
+    tokens: Streamed<'a, Value>,
+    fill: Vec<Fill>,
+}
+
+#[derive(Serialize)]
+struct Fill {
+    sequence: Seq,
+    tokens: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<u64>,
 }
 
 #[derive(Default)]
 struct Builder {
     trail: Trail,
     charges: Charges,
-    timeline: Timeline,
+    hindsight: Hindsight,
     /// What the page has been told of each section.
     shown: [BTreeMap<String, Item>; Section::ALL.len()],
     changes: Vec<StateChange>,
-    tokens: Vec<Value>,
-    fill: Vec<Value>,
+    tokens: Vec<(Seq, Tally)>,
+    fill: Vec<Fill>,
     handed_off: Vec<(SessionId, String)>,
     /// The first and the last time of its own events.
     period: Option<(Timestamp, Timestamp)>,
 }
 
-pub(super) fn build(export: &Export<'_>, family: &Family) -> Result<Report> {
-    let (mut builder, options) = (Builder::default(), export.options);
+/// It reads the session twice. The first pass learns all but the rows, and the second writes each row as it is made.
+pub(super) fn write(export: &Export<'_>, family: &Family<'_>, out: &mut dyn Write) -> Result<()> {
+    let (mut builder, options) = (Builder::default(), &*export.options);
     let mut rows = Rows::new(export.reader.id());
     for event in export.events()? {
         let event = event?;
-        builder.apply(&event, export.masked_row(rows.describe(&event)));
+        builder.apply(&event, &rows.describe(&event), options);
     }
-    let Builder { trail, charges, mut timeline, changes, tokens, fill, handed_off, period, .. } = builder;
-    let (mut totals, mut calls) = (Totals::default(), Vec::new());
-    for call in trail.calls().iter().cloned().map(Call::from) {
-        totals.add(&call);
-        timeline.note_call(&call, options);
-        calls.push(call_row(export, &call, &timeline)?);
-    }
+    let Builder { trail, charges, hindsight, changes, tokens, fill, handed_off, period, .. } = builder;
+    let (state, summary, lost_events) = (&export.state, export.state.summary(), trail.lost_events());
+    let calls: Vec<Call> = trail.into_calls().into_iter().map(Call::from).collect();
+    let mut totals = Totals::default();
+    calls.iter().for_each(|call| totals.add(call));
     let mut own = Figures::default();
     for charge in charges.into_list().iter().filter(|charge| !charge.inherited) {
         own += Figures::of(charge, &options.prices);
     }
-    let (state, summary) = (trail.state(), trail.state().summary());
     let mut models: BTreeSet<&String> = state.usage.by_model.keys().chain([&state.settings.model]).collect();
     models.retain(|model| !model.is_empty());
     let session = json!({
@@ -92,19 +101,62 @@ pub(super) fn build(export: &Export<'_>, family: &Family) -> Result<Report> {
         "digest": export.digest()?,
         "redacted": options.redactor.is_some(),
         "has_index": family.has_index,
-        "lost_events": trail.lost_events(),
+        "lost_events": lost_events,
         "totals": totals,
         "tokens": self::tokens(&own.tally),
         "cost": totals::recorded_cost(&own.tally),
         "estimated_cost": own.estimated_cost,
         "relatives": family.links(export.reader.id(), &summary, &handed_off),
     });
-    let (session, changes) = (options.masked_json(&session)?, options.masked_json(&changes)?);
-    Ok(Report { session, events: timeline, changes, calls, tokens, fill })
+    let (failure, denials) = (Failure::default(), RefCell::default());
+    let report = Report {
+        session: options.masked_json(&session)?,
+        events: failure.list(timeline(export, &hindsight, &calls, &denials)?),
+        changes: failure.list(changes.iter().map(|change| options.masked_json(change))),
+        calls: failure.list(calls.iter().map(|call| call_row(export, call, &denials.borrow()))),
+        tokens: failure.list(tokens.iter().map(|(sequence, tally)| Ok(token_point(*sequence, tally)))),
+        fill,
+    };
+    failure.explain(serde_json::to_writer(out, &report))
+}
+
+/// What the model was told of each denial, by the result's sequence.
+type Denials = HashMap<Seq, String>;
+
+/// The rows. It fills in `denials` as it goes.
+fn timeline<'a>(
+    export: &'a Export<'_>,
+    hindsight: &'a Hindsight,
+    calls: &'a [Call],
+    denials: &'a RefCell<Denials>,
+) -> Result<impl Iterator<Item = Result<EventRow>>> {
+    let mut calls_at = HashMap::<Seq, Vec<&Call>>::new();
+    for call in calls {
+        for sequence in BTreeSet::from_iter(call.result_sequence.into_iter().chain([call.sequence])) {
+            calls_at.entry(sequence).or_default().push(call);
+        }
+    }
+    let mut rows = Rows::new(export.reader.id());
+    Ok(export.events()?.map(move |event| {
+        let event = event?;
+        let mut row = EventRow::new(&event, export.masked_row(rows.describe(&event)), hindsight);
+        for call in calls_at.remove(&event.sequence).unwrap_or_default() {
+            if call.result_sequence == Some(event.sequence) {
+                row.show_as_result_of(call, &export.options);
+                if call.outcome == Outcome::Denied {
+                    denials.borrow_mut().insert(event.sequence, row.text().into());
+                }
+            }
+            if call.sequence == event.sequence {
+                row.show_edits_of(call, &export.options);
+            }
+        }
+        Ok(row)
+    }))
 }
 
 impl Builder {
-    fn apply(&mut self, event: &Event, row: Row) {
+    fn apply(&mut self, event: &Event, row: &Row, options: &Options) {
         let sequence = event.sequence;
         let (used_before, fill_before) =
             (self.trail.state().usage.own, self.trail.state().usage.fill.clone());
@@ -125,23 +177,24 @@ impl Builder {
             }
             Payload::TurnProviderUsageReported(report) => {
                 if usage.own != used_before {
-                    self.tokens.push(token_point(sequence, &usage.own));
+                    self.tokens.push((sequence, usage.own));
                 }
                 // Where the host records no fill, a call's input is the next best measure of it.
                 if usage.fill.is_none() && report.input_tokens > 0 {
-                    self.fill.push(json!({"sequence": sequence, "tokens": report.input_tokens}));
+                    self.fill.push(Fill { sequence, tokens: report.input_tokens, limit: None });
                 }
             }
             Payload::AgentHandoff(handoff) if !event.inherited => {
-                let title =
-                    row.parts.first().map(|task| one_line(&task.text, TITLE_COLUMNS)).unwrap_or_default();
+                let task =
+                    row.parts.first().map(|task| options.masked(task.text.clone())).unwrap_or_default();
+                let title = one_line(&task, TITLE_COLUMNS);
                 self.handed_off.push((handoff.child_session_id.clone(), title));
             }
             _ => {}
         }
         if let Some(fill) = usage.fill.as_ref().filter(|_| usage.fill != fill_before) {
             let limit = if fill.window > 0 { fill.window } else { fill.effective_max };
-            self.fill.push(json!({"sequence": sequence, "tokens": fill.used_tokens, "limit": limit}));
+            self.fill.push(Fill { sequence, tokens: fill.used_tokens, limit: Some(limit) });
         }
 
         // Other events may be an importer's or a maintainer's, long after the work.
@@ -150,7 +203,7 @@ impl Builder {
             let (started, ended) = self.period.unwrap_or((event.time, event.time));
             self.period = Some((started.min(event.time), ended.max(event.time)));
         }
-        self.timeline.push(event, row);
+        self.hindsight.note(event, row);
     }
 
     fn note_changes(&mut self, event: &Event) {
@@ -189,7 +242,7 @@ fn tokens(tally: &Tally) -> Value {
     })
 }
 
-fn call_row(export: &Export<'_>, call: &Call, timeline: &Timeline) -> Result<Value> {
+fn call_row(export: &Export<'_>, call: &Call, denials: &Denials) -> Result<Value> {
     let shortened = |text: String| with_both_ends(export.options.masked(text), MAX_SUBJECT_BYTES);
     let decisions = call.decisions.iter().map(|it| {
         let (reason, actor) = (shortened(it.reason.clone()), it.decider().map(view::actor));
@@ -198,7 +251,7 @@ fn call_row(export: &Export<'_>, call: &Call, timeline: &Timeline) -> Result<Val
     // What the model was told of a refusal holds the person's own reason.
     let told = match (&call.canceled, call.result_sequence) {
         (Some(cancellation), _) => &cancellation.message,
-        (None, Some(sequence)) if call.outcome == Outcome::Denied => timeline.text_at(sequence),
+        (None, Some(sequence)) => denials.get(&sequence).map_or("", String::as_str),
         _ => "",
     };
     export.options.masked_json(&json!({

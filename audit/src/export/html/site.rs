@@ -1,5 +1,6 @@
 //! Many reports, and an index of them.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -50,6 +51,7 @@ pub fn save_site(
     let mut ids = BTreeSet::new();
     let listed: BTreeMap<SessionId, Listed> =
         query.run(store)?.into_iter().map(|it| (it.id.clone(), it)).collect();
+    let options = &*options.for_sessions(listed.keys().flat_map(|id| store.reader(id)))?;
     walk::for_each(&Scope::store(store).only(listed.keys().cloned()), observer, |session, _, calls| {
         if !ids.contains(session.id()) {
             index.add_session(session, &listed[session.id()].project, options)?;
@@ -70,13 +72,18 @@ pub fn save_site(
 
     let reports = folder.join(REPORT_FOLDER);
     std::fs::create_dir_all(&reports).map_err(|error| Error::Write(error).in_file(folder))?;
-    let mut family = Family::read(store, |id| ids.contains(id))?;
+    let is_exported = |id: &_| ids.contains(id);
+    let mut family = Family::read(store, &is_exported)?;
     family.has_index = true;
     let mut written = BTreeSet::new();
-    Scope::store(store).only(ids).for_each(observer, |session, observer| {
+    Scope::store(store).only(ids.clone()).for_each(observer, |session, observer| {
         let id = session.id();
-        match Export::new(store, id.as_str(), options).and_then(|export| super::report(&export, &family)) {
-            Ok(page) => file::replace(&reports.join(format!("{id}.html")), page.as_bytes())?,
+        let export = Export::of(store, session.clone(), Cow::Borrowed(options));
+        let path = reports.join(format!("{id}.html"));
+        match export.and_then(|export| file::replace_with(&path, |out| super::report(&export, &family, out)))
+        {
+            Ok(()) => {}
+            Err(error) if matches!(error.root(), Error::Write(_)) => return Err(error),
             Err(error) => return report_failure(observer, error.at(id)),
         }
         written.insert(id.to_string());
@@ -89,7 +96,10 @@ pub fn save_site(
     index.prices_date = options.prices.date().into();
     index.risk_titles = options.risks.categories().map(|(name, title)| (name.into(), title.into())).collect();
     let path = folder.join("index.html");
-    file::replace(&path, INDEX.fill(&options.masked_json(&index)?)?.as_bytes())?;
+    let data = options.masked_json(&index)?.to_string();
+    file::replace_with(&path, |out| {
+        INDEX.fill(out, |out| out.write_all(data.as_bytes()).map_err(Error::Write))
+    })?;
     Ok(Site { index: path, reports: written.len() })
 }
 

@@ -1,8 +1,11 @@
 //! The rows of the report's timeline, and what only later events say about them.
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use serde::Serialize;
 use sessionlog::imports::{FileAction, FileChange};
-use sessionlog::{Event, Payload, Seq, Timestamp};
+use sessionlog::{Event, Kind, Payload, Seq, Timestamp};
 
 use super::markup::{self, Node};
 use crate::calls::tools::Tool;
@@ -63,33 +66,53 @@ struct Change {
     lines_removed: usize,
 }
 
-#[derive(Default, Serialize)]
-pub(super) struct Timeline(Vec<EventRow>);
+/// What later events say about earlier rows. It is gathered in a first pass over the session.
+#[derive(Default)]
+pub(super) struct Hindsight {
+    /// All before the last fork is inherited.
+    forked_at: Option<Seq>,
+    /// The rows of the user's and the model's messages.
+    messages: Vec<Seq>,
+    /// In order, and without overlaps.
+    rewound: Vec<Range<Seq>>,
+    excluded: HashSet<Seq>,
+}
 
-impl Timeline {
-    /// `row` is masked already, so that a cut cannot leave half a secret unrecognised.
-    pub(super) fn push(&mut self, event: &Event, row: Row) {
+impl Hindsight {
+    pub(super) fn note(&mut self, event: &Event, row: &Row) {
         match &event.payload {
-            Payload::SessionForked(_) => self.0.iter_mut().for_each(|row| row.inherited = true),
+            Payload::SessionForked(_) => self.forked_at = Some(event.sequence),
             Payload::HistoryRewound(rewind) => {
                 // The results of the message that stays come after it, and stay too.
-                let later = self.0.iter_mut().skip(rewind.to_message.0 as usize + 1);
-                for row in later.skip_while(|row| !matches!(row.group, Group::User | Group::Assistant)) {
-                    row.rewound = row.r#type != event.kind().name();
-                }
+                let next = self.messages.partition_point(|message| *message <= rewind.to_message);
+                self.rewind(self.messages.get(next).copied().unwrap_or(event.sequence)..event.sequence);
             }
-            Payload::HistoryRewoundBefore(rewind) => {
-                for row in self.0.iter_mut().skip(rewind.message_id.0 as usize) {
-                    row.rewound = row.r#type != event.kind().name();
-                }
-            }
-            Payload::ContextItemExcluded(excluded) => {
-                if let Some(row) = self.0.get_mut(excluded.sequence.0 as usize) {
-                    row.rewound = true;
-                }
-            }
+            Payload::HistoryRewoundBefore(rewind) => self.rewind(rewind.message_id..event.sequence),
+            Payload::ContextItemExcluded(exclusion) => _ = self.excluded.insert(exclusion.sequence),
             _ => {}
         }
+        if matches!(row.group, Group::User | Group::Assistant) {
+            self.messages.push(event.sequence);
+        }
+    }
+
+    fn rewind(&mut self, mut rows: Range<Seq>) {
+        while let Some(earlier) = self.rewound.pop_if(|earlier| earlier.end >= rows.start) {
+            rows.start = rows.start.min(earlier.start);
+        }
+        self.rewound.push(rows);
+    }
+
+    fn is_rewound(&self, event: &Event) -> bool {
+        let index = self.rewound.partition_point(|rows| rows.end <= event.sequence);
+        let is_a_rewind = matches!(event.kind(), Kind::HistoryRewound | Kind::HistoryRewoundBefore);
+        !is_a_rewind && self.rewound.get(index).is_some_and(|rows| rows.contains(&event.sequence))
+    }
+}
+
+impl EventRow {
+    /// `row` is masked already, so that a cut cannot leave half a secret unrecognised.
+    pub(super) fn new(event: &Event, row: Row, hindsight: &Hindsight) -> Self {
         let limit = if is_bookkeeping(event.kind()) { MAX_BOOKKEEPING_BYTES } else { MAX_TEXT_BYTES };
         let Row { group, title, note, parts, failed } = row;
         let parts = parts.into_iter().map(|part| {
@@ -99,7 +122,7 @@ impl Timeline {
             let markup = is_prose.then(|| markup::parse(&text)).flatten();
             Part { kind: part.kind, label: part.label, text, call_id: part.call_id, markup, change: None }
         });
-        self.0.push(EventRow {
+        Self {
             sequence: event.sequence,
             time: event.time,
             r#type: event.kind().name(),
@@ -108,30 +131,31 @@ impl Timeline {
             note,
             parts: parts.collect(),
             failed,
-            inherited: event.inherited,
-            rewound: false,
+            inherited: event.inherited || Some(event.sequence) < hindsight.forked_at,
+            rewound: hindsight.is_rewound(event) || hindsight.excluded.contains(&event.sequence),
             hidden: is_adapter_record(event),
             call: None,
-        });
+        }
     }
 
-    /// Shows a call's edits as diffs, and has its result name it.
-    pub(super) fn note_call(&mut self, call: &Call, options: &Options) {
-        if let Some(row) = call.result_sequence.and_then(|at| self.0.get_mut(at.0 as usize)) {
-            let exit = call.exit_code.filter(|&code| code != 0).map(|code| format!("exit {code}"));
-            let subject = one_line(&options.masked(call.subject()), SUBJECT_COLUMNS);
-            row.note = join([exit.unwrap_or_default(), subject], " · ");
-            row.call = Some(call.sequence).filter(|_| call.declared);
-            // Its exit code came later.
-            if call.outcome == Outcome::Failed && !row.failed {
-                row.title = options.masked(format!("{} failed", call.tool));
-                row.failed = true;
-            }
+    /// Has the row of a call's result name that call.
+    pub(super) fn show_as_result_of(&mut self, call: &Call, options: &Options) {
+        let exit = call.exit_code.filter(|&code| code != 0).map(|code| format!("exit {code}"));
+        let subject = one_line(&options.masked(call.subject()), SUBJECT_COLUMNS);
+        self.note = join([exit.unwrap_or_default(), subject], " · ");
+        self.call = Some(call.sequence).filter(|_| call.declared);
+        // Its exit code came later.
+        if call.outcome == Outcome::Failed && !self.failed {
+            self.title = options.masked(format!("{} failed", call.tool));
+            self.failed = true;
         }
-        let Some(row) = self.0.get_mut(call.sequence.0 as usize) else { return };
+    }
+
+    /// Shows the edits of a call that this row makes as diffs.
+    pub(super) fn show_edits_of(&mut self, call: &Call, options: &Options) {
         let changes = call.intended_changes();
-        let place = row.parts.iter().position(|part| call.call_id.as_str() == part.call_id);
-        let (mut start, end) = place.map_or((row.parts.len(), row.parts.len()), |at| (at + 1, at + 1));
+        let place = self.parts.iter().position(|part| call.call_id.as_str() == part.call_id);
+        let (mut start, end) = place.map_or((self.parts.len(), self.parts.len()), |at| (at + 1, at + 1));
         // The input of a tool that only edits says no more than its diffs.
         let only_edits = !matches!(Tool::named(&call.tool), Some(Tool::Script | Tool::Shell));
         if only_edits && changes.iter().any(|change| !change.diff.is_empty()) {
@@ -147,12 +171,12 @@ impl Timeline {
                 (options.masked(call.tool.clone()), with_both_ends(options.masked(diff), MAX_TEXT_BYTES));
             Part { kind: TextKind::Call, label, text, call_id: String::new(), markup: None, change }
         };
-        row.parts.splice(start..end, changes.into_iter().map(part));
+        self.parts.splice(start..end, changes.into_iter().map(part));
     }
 
     /// The text of a result.
-    pub(super) fn text_at(&self, sequence: Seq) -> &str {
-        self.0.get(sequence.0 as usize).and_then(|row| row.parts.first()).map_or("", |part| &part.text)
+    pub(super) fn text(&self) -> &str {
+        self.parts.first().map_or("", |part| &part.text)
     }
 }
 

@@ -26,6 +26,9 @@ use crate::inbox::{Pending, Request, Resolution};
 use crate::replies::AssistantReply;
 use crate::{CallId, Event, Keyed, Ordered, ReplyId, RequestId, RunId, TurnId};
 
+/// What names a call within a session.
+type Key = (TurnId, CallId);
+
 /// What an event did to one call.
 #[derive(Clone, Copy)]
 pub(crate) enum Change<'a> {
@@ -111,12 +114,12 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
         }
     }
 
-    fn key(&self, call_id: &CallId) -> Option<(TurnId, CallId)> {
+    fn key(&self, call_id: &CallId) -> Option<Key> {
         Some((self.event.turn_id.clone()?, call_id.clone()))
     }
 
     /// Makes sure that the call is open or stopped, and gives its key.
-    fn find_or_open(&mut self, named: Named<'_>) -> Option<(TurnId, CallId)> {
+    fn find_or_open(&mut self, named: Named<'_>) -> Option<Key> {
         let key = self.key(named.call_id)?;
         if !self.open.contains(&key) && !self.stopped.calls.contains(&key) {
             let mut call = OpenCall::new(&key, named.tool_name, self.event);
@@ -133,11 +136,13 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
         // The stop reason may come with a later part of the reply than the calls did.
         if !self.open.is_empty()
             && let Some(message) = broken_reply(reply.ending())
+            && let Some(turn_id) = &self.event.turn_id
         {
-            let turn_id = self.event.turn_id.as_ref();
-            self.stop(StopCause::BrokenReply, Some(message), |call| {
-                Some(&call.turn_id) == turn_id && call.reply_id.as_ref() == Some(&reply.reply_id)
+            let mut keys = self.open.keys_in(turn_id.as_str());
+            keys.retain(|key| {
+                self.open.get(key).is_some_and(|call| call.reply_id.as_ref() == Some(&reply.reply_id))
             });
+            self.stop_each(StopCause::BrokenReply, Some(message), keys);
         }
     }
 
@@ -154,7 +159,7 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
             (self.tell)(call, Change::Declared);
         }
         if let Some(&cause) = self.stopped.turns.get(&key.0) {
-            self.stop(cause, None, |call| call.is(&key));
+            self.stop_each(cause, None, vec![key]);
         }
     }
 
@@ -171,7 +176,7 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
             if edit.op == EditOp::RemoveCall {
                 let key = call.key();
                 drop(calls);
-                self.close(StopCause::Removed, None, |call| call.is(&key));
+                self.close_each(StopCause::Removed, None, vec![key]);
                 continue;
             }
             if let Some(name) = &edit.name {
@@ -185,9 +190,15 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
         }
     }
 
+    /// The open and the stopped calls that wait on a request.
+    fn held_by(&self, pending: &Pending) -> Vec<Key> {
+        let calls = self.open.held_by(pending).chain(self.stopped.calls.held_by(pending));
+        calls.filter(|call| holds(pending, call, self.sees_whole_log)).map(OpenCall::key).collect()
+    }
+
     fn tell_held(&mut self, pending: &Pending, change: Change<'_>) {
-        for call in self.open.iter_mut().chain(self.stopped.calls.iter_mut()) {
-            if holds(pending, call, self.sees_whole_log) {
+        for key in self.held_by(pending) {
+            if let Some(call) = self.open.get_mut(&key).or_else(|| self.stopped.calls.get_mut(&key)) {
                 (self.tell)(call, change);
             }
         }
@@ -203,8 +214,8 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
         let Some(pending) = self.pending.remove(resolution.request_id()) else { return };
         self.tell_held(&pending, Change::Answered(&pending, resolution));
         if resolution.refuses() {
-            let (message, whole) = (pending.request.refusal(resolution.reason()), self.sees_whole_log);
-            self.stop(StopCause::Denied, Some(&message), |call| holds(&pending, call, whole));
+            let message = pending.request.refusal(resolution.reason());
+            self.stop_each(StopCause::Denied, Some(&message), self.held_by(&pending));
         }
     }
 
@@ -238,12 +249,16 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
     fn stop_turn(&mut self, cause: StopCause, message: &str) {
         let Some(turn_id) = &self.event.turn_id else { return };
         self.stopped.turns.insert(turn_id.clone(), cause);
+        let mut keys = self.open.keys_in(turn_id.as_str());
         if cause == StopCause::TurnFailed {
             // A tool that is running will still report.
-            return self.stop(cause, None, |call| call.turn_id == *turn_id);
+            return self.stop_each(cause, None, keys);
         }
-        self.close(cause, Some(message), |call| call.turn_id == *turn_id);
-        self.withdraw_all(|pending| pending.turn_id.as_ref() == Some(turn_id));
+        keys.extend(self.stopped.calls.keys_in(turn_id.as_str()));
+        self.close_each(cause, Some(message), keys);
+        for id in self.pending.keys_in(turn_id.as_str()) {
+            self.withdraw(&id);
+        }
     }
 
     fn end_run(&mut self, run_id: &RunId, canceled: bool) {
@@ -258,12 +273,8 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
         });
         let whole = self.sees_whole_log;
         self.stop(cause, None, |call| is_held(call, whole));
-        self.withdraw_all(of_run);
-    }
-
-    fn withdraw_all(&mut self, is_gone: impl Fn(&Pending) -> bool) {
-        for pending in self.pending.extract(is_gone) {
-            self.tell_held(&pending, Change::Noted);
+        for request in &requests {
+            self.withdraw(&request.id);
         }
     }
 
@@ -287,23 +298,37 @@ impl<F: FnMut(&mut OpenCall, Change<'_>)> Life<'_, F> {
         Stop { cause, sequence: self.event.sequence, message: message.unwrap_or(cause.in_words()).into() }
     }
 
-    /// Stops the chosen calls that have not started.
     fn stop(&mut self, cause: StopCause, message: Option<&str>, is_chosen: impl Fn(&OpenCall) -> bool) {
-        for mut call in self.open.extract(|call| call.phase == CallPhase::NotStarted && is_chosen(call)) {
-            let stop = self.new_stop(cause, message);
-            call.void_approvals();
-            (self.tell)(&mut call, Change::Stopped(&stop));
-            self.stopped.calls.upsert(call);
+        let chosen = self.open.iter().filter(|call| is_chosen(call));
+        self.stop_each(cause, message, chosen.map(OpenCall::key).collect());
+    }
+
+    /// Stops those of these calls that are open and have not started.
+    fn stop_each(&mut self, cause: StopCause, message: Option<&str>, keys: Vec<Key>) {
+        for key in keys {
+            if self.open.get(&key).is_some_and(|call| !call.has_started())
+                && let Some(mut call) = self.open.remove(&key)
+            {
+                let stop = self.new_stop(cause, message);
+                call.void_approvals();
+                (self.tell)(&mut call, Change::Stopped(&stop));
+                self.stopped.calls.upsert(call);
+            }
         }
     }
 
-    /// Ends and forgets the chosen calls, whether or not they have started.
     fn close(&mut self, cause: StopCause, message: Option<&str>, is_chosen: impl Fn(&OpenCall) -> bool) {
-        for mut call in
-            self.open.extract(&is_chosen).into_iter().chain(self.stopped.calls.extract(&is_chosen))
-        {
-            let stop = self.new_stop(cause, message);
-            (self.tell)(&mut call, Change::Closed(&stop));
+        let chosen = self.open.iter().chain(self.stopped.calls.iter()).filter(|call| is_chosen(call));
+        self.close_each(cause, message, chosen.map(OpenCall::key).collect());
+    }
+
+    /// Ends and forgets these calls, whether or not they have started.
+    fn close_each(&mut self, cause: StopCause, message: Option<&str>, keys: Vec<Key>) {
+        for key in keys {
+            if let Some(mut call) = self.open.remove(&key).or_else(|| self.stopped.calls.remove(&key)) {
+                let stop = self.new_stop(cause, message);
+                (self.tell)(&mut call, Change::Closed(&stop));
+            }
         }
     }
 }

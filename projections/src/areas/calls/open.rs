@@ -81,6 +81,10 @@ impl Keyed for OpenCall {
     fn key(&self) -> Self::Key {
         (self.turn_id.clone(), self.call_id.clone())
     }
+
+    fn group(&self) -> &str {
+        self.turn_id.as_str()
+    }
 }
 
 impl OpenCall {
@@ -105,10 +109,6 @@ impl OpenCall {
             reply_id: None,
             summary_at_seq: None,
         }
-    }
-
-    pub(super) fn is(&self, (turn_id, call_id): &(TurnId, CallId)) -> bool {
-        self.call_id == *call_id && self.turn_id == *turn_id
     }
 
     /// Whether it has started, or may have.

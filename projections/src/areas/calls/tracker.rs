@@ -21,10 +21,23 @@ impl Tracker {
             return;
         }
         let Self { open, stopped, pending } = self;
-        let tell = |call: &mut OpenCall, change: Change<'_>| tell(call, change);
+        let mut has_ended_a_call = false;
+        let tell = |call: &mut OpenCall, change: Change<'_>| {
+            has_ended_a_call |= matches!(change, Change::Finished | Change::Closed(_));
+            tell(call, change);
+        };
+        let pending_count = pending.len();
         Life { open, stopped, pending, event, sees_whole_log: false, tell }.advance();
         // A view has no inbox. It needs a request only to learn what the answer means for a call.
-        pending.retain(|request| open.iter().chain(stopped.calls.iter()).any(|call| request.holds(call)));
+        let holds_a_call =
+            |request: &Pending| open.held_by(request).chain(stopped.calls.held_by(request)).next().is_some();
+        if pending.len() > pending_count {
+            if let Some(id) = pending.last().filter(|new| !holds_a_call(new)).map(|new| new.id.clone()) {
+                pending.remove(&id);
+            }
+        } else if has_ended_a_call {
+            pending.retain(holds_a_call);
+        }
     }
 
     /// Whether any call is waiting for its result.

@@ -51,23 +51,7 @@ impl Context {
     /// Those of `sources`.
     #[doc(hidden)]
     pub fn of_first<S: Sources>(history: &History, count: usize, sources: &mut S) -> Result<Self, S::Error> {
-        let mut builder = Builder { history, sources, notes: BTreeMap::new() };
-        let end = history.messages().nth(count).map(|message| history.place(message.id));
-        for sent in history.requests().iter().filter(|sent| end.is_none_or(|end| sent.place() < end)) {
-            builder.add_note(sent.place(), sent.notices.iter().filter_map(Content::text));
-        }
-
-        let mut items = Vec::new();
-        for message in history.messages().take(count).filter(|message| !message.excluded) {
-            // A summary comes first, although its event follows the messages that were kept.
-            if !matches!(message.body, Body::Summary(_)) {
-                builder.take_notes_before(history.place(message.id), &mut items);
-            }
-            items.extend(builder.item(message)?);
-        }
-        for note in builder.notes.into_values() {
-            push_note(&mut items, note);
-        }
+        let items = Builder::new(history, sources, Progress::default()).into_rest(count)?;
         Ok(Self { items, ..Self::default() })
     }
 
@@ -87,20 +71,80 @@ impl Context {
     }
 }
 
-struct Builder<'a, S> {
-    history: &'a History,
-    sources: &'a mut S,
+/// How far the building of a history's items has come.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Progress {
+    /// How many messages are done.
+    pub(super) message_count: usize,
+    /// The requests before this place are done.
+    place: Option<Place>,
     /// The notices and the late results that wait for their place among the messages.
     notes: BTreeMap<Place, Vec<Content>>,
+    /// Whether a blob or an attachment was missing.
+    pub(super) lacks_content: bool,
 }
 
-impl<S: Sources> Builder<'_, S> {
+pub(super) struct Builder<'a, S> {
+    history: &'a History,
+    sources: &'a mut S,
+    pub(super) progress: Progress,
+}
+
+impl<'a, S: Sources> Builder<'a, S> {
+    pub(super) fn new(history: &'a History, sources: &'a mut S, progress: Progress) -> Self {
+        Self { history, sources, progress }
+    }
+
+    /// The items from where it stands up to the message at the index `end`, with the notes before that message.
+    pub(super) fn advance(&mut self, end: usize) -> Result<Vec<Item>, S::Error> {
+        let history = self.history;
+        let end_place = history.messages().nth(end).map(|message| history.place(message.id));
+        let done = history.requests().partition_point(|sent| Some(sent.place()) < self.progress.place);
+        for sent in history.requests()[done..]
+            .iter()
+            .take_while(|sent| end_place.is_none_or(|end| sent.place() < end))
+        {
+            self.add_note(sent.place(), sent.notices.iter().filter_map(Content::text));
+        }
+
+        let mut items = Vec::new();
+        let messages = history.messages().take(end).skip(self.progress.message_count);
+        for message in messages.filter(|message| !message.excluded) {
+            // A summary comes first, although its event follows the messages that were kept.
+            if !matches!(message.body, Body::Summary(_)) {
+                self.take_notes_before(history.place(message.id), &mut items);
+            }
+            items.extend(self.item(message)?);
+        }
+        if let Some(end_place) = end_place {
+            self.take_notes_before(end_place, &mut items);
+        }
+        self.progress.message_count = end;
+        self.progress.place = end_place;
+        Ok(items)
+    }
+
+    /// The same as the end of a context, which has every note that is left.
+    pub(super) fn into_rest(mut self, end: usize) -> Result<Vec<Item>, S::Error> {
+        let mut items = self.advance(end)?;
+        for note in self.progress.notes.into_values() {
+            push_note(&mut items, note);
+        }
+        Ok(items)
+    }
+
+    fn blob(&mut self, blob: &BlobRef) -> Result<Option<Vec<u8>>, S::Error> {
+        let bytes = self.sources.blob(blob)?;
+        self.progress.lacks_content |= bytes.is_none();
+        Ok(bytes)
+    }
+
     fn add_note(&mut self, place: Place, content: impl IntoIterator<Item = Content>) {
-        self.notes.entry(place).or_default().extend(content);
+        self.progress.notes.entry(place).or_default().extend(content);
     }
 
     fn take_notes_before(&mut self, place: Place, items: &mut Vec<Item>) {
-        while let Some(note) = self.notes.first_entry().filter(|note| *note.key() < place) {
+        while let Some(note) = self.progress.notes.first_entry().filter(|note| *note.key() < place) {
             push_note(items, note.remove());
         }
     }
@@ -129,7 +173,10 @@ impl<S: Sources> Builder<'_, S> {
                 Some(AttachmentStaged { content: artifacts::Content::Text(text), name, .. }) => {
                     Content::of_file(&name, "text/plain", text.as_bytes())
                 }
-                None => Content::notice(format_args!("the attachment {id} is lost")),
+                None => {
+                    self.progress.lacks_content = true;
+                    Content::notice(format_args!("the attachment {id} is lost"))
+                }
             });
         }
         self.add_parts(&message.parts, &mut content)?;
@@ -137,10 +184,7 @@ impl<S: Sources> Builder<'_, S> {
     }
 
     fn file(&mut self, blob: &BlobRef, name: &str, media_type: &str) -> Result<Content, S::Error> {
-        Ok(self
-            .sources
-            .blob(blob)?
-            .map_or_else(|| purged(blob), |bytes| Content::of_file(name, media_type, &bytes)))
+        Ok(self.blob(blob)?.map_or_else(|| purged(blob), |bytes| Content::of_file(name, media_type, &bytes)))
     }
 
     fn add_parts(&mut self, parts: &[Part], content: &mut Vec<Content>) -> Result<(), S::Error> {
@@ -226,7 +270,7 @@ impl<S: Sources> Builder<'_, S> {
     fn result(&mut self, result: &ToolResult) -> Result<Outcome, S::Error> {
         let mut content = Vec::new();
         for (inline, blob) in [(&result.output, &result.output_blob), (&result.error, &result.error_blob)] {
-            match blob.as_ref().map(|blob| Ok((blob, self.sources.blob(blob)?))).transpose()? {
+            match blob.as_ref().map(|blob| Ok((blob, self.blob(blob)?))).transpose()? {
                 Some((_, Some(whole))) => content.extend(Content::text(String::from_utf8_lossy(&whole))),
                 Some((blob, None)) => content.extend(Content::text(inline).into_iter().chain([purged(blob)])),
                 None => content.extend(Content::text(inline)),

@@ -14,15 +14,16 @@ const CROWDED_MAX_SIDE: usize = 2000;
 ///
 /// Content is judged in order and by what came before it alone, so that a later image never changes how an
 /// earlier one was sent.
-pub(super) struct Limits<'a> {
-    api: &'a Api,
+#[derive(Clone)]
+pub(super) struct Limits {
+    api: Api,
     image_count: usize,
     image_bytes: usize,
     longest_side: usize,
 }
 
-impl<'a> Limits<'a> {
-    pub(super) fn new(api: &'a Api) -> Self {
+impl Limits {
+    pub(super) fn new(api: Api) -> Self {
         Self { api, image_count: 0, image_bytes: 0, longest_side: 0 }
     }
 

@@ -8,10 +8,12 @@
 //! history gives a request that starts with the shorter one. `docs/provider-rules.md` lists each provider's rules.
 
 // A request is made in three steps. `build` turns the history into items that suit any provider, `prepare` fits
-// them to one vendor's profile and limits, and a format's `render` writes them.
+// them to one vendor's profile and limits, and a format's `render` writes them. Each step can go on from where it
+// stopped, and `cache` keeps that place between two requests.
 mod anthropic;
 mod api;
 mod build;
+mod cache;
 mod content;
 mod gemini;
 mod limits;
@@ -20,6 +22,7 @@ mod openai_chat;
 mod openai_responses;
 mod prepare;
 mod profiles;
+mod renderer;
 mod reply;
 mod request;
 mod stream;
@@ -29,10 +32,12 @@ use std::sync::Arc;
 
 pub use api::{Api, Cache, Format};
 pub use build::Sources;
+pub use cache::ContextCache;
 pub use reply::ModelReply;
 pub use request::RequestBody;
 pub use stream::{Preview, Stream};
 
+use self::cache::Settled;
 use self::content::Content;
 use self::object::Object;
 use crate::history::{Compacted, MessageNativeStored};
@@ -47,6 +52,8 @@ use crate::{Json, Seq};
 pub struct Context {
     instructions: String,
     tools: Vec<Json>,
+    settled: Settled,
+    /// What follows `settled`.
     items: Vec<Item>,
 }
 

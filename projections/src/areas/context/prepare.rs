@@ -10,97 +10,143 @@ use super::{anthropic, gemini, openai_chat, openai_responses};
 use crate::replies::{Block, BlockKind};
 use crate::schema::marks::is_blank;
 
-pub(super) fn prepare(items: &[Item], api: &Api) -> Vec<Item> {
-    let mut items = items.to_vec();
-    for item in &mut items {
-        if let Item::Assistant(exchange) = item {
-            exchange.restore_natives(api);
-            if matches!(api.format, Format::Anthropic | Format::OpenaiChat) {
-                exchange.keep_spaces();
-            }
-        }
-    }
-    if api.format == Format::Anthropic {
-        anthropic::start_at_signed_compaction(&mut items);
-        anthropic::drop_empty_replies_to_server_work(&mut items);
-    }
-    apply_roles(&mut items, api);
-    apply_limits(&mut items, api);
-    match api.format {
-        Format::Anthropic | Format::Gemini => with_prompts(items, api),
-        Format::OpenaiChat if api.profile().needs_user_before_reply => with_prompts(items, api),
-        Format::OpenaiChat | Format::OpenaiResponses => items,
-    }
+const START: &str = "[the conversation starts here]";
+const CONTINUE: &str = "Continue.";
+
+/// Prepares items in their order. What it does to one depends only on those before it.
+#[derive(Clone)]
+pub(super) struct Preparer {
+    pub(super) api: Api,
+    limits: Limits,
+    server_work: anthropic::ServerWork,
+    survivors: anthropic::Survivors,
+    /// Whether anything but system messages has come.
+    has_begun: bool,
+    /// What the user would have to say if the model spoke next.
+    missing_prompt: Option<&'static str>,
+    has_given_any: bool,
 }
 
-/// Turns system messages and summaries into the user's where the server has no other place for them.
-fn apply_roles(items: &mut [Item], api: &Api) {
-    let mut has_begun = false;
-    for item in items {
-        let takes_system = match api.format {
+pub(super) struct Prepared {
+    pub(super) items: Vec<Item>,
+    /// Whether the request starts again with these.
+    pub(super) replaces_earlier: bool,
+}
+
+impl Preparer {
+    pub(super) fn new(api: Api) -> Self {
+        Self {
+            limits: Limits::new(api.clone()),
+            api,
+            server_work: Default::default(),
+            survivors: Default::default(),
+            has_begun: false,
+            missing_prompt: Some(START),
+            has_given_any: false,
+        }
+    }
+
+    pub(super) fn prepare(&mut self, items: &[Item]) -> Prepared {
+        let (format, mut items) = (self.api.format, items.to_vec());
+        for item in &mut items {
+            if let Item::Assistant(exchange) = item {
+                exchange.restore_natives(&self.api);
+                if matches!(format, Format::Anthropic | Format::OpenaiChat) {
+                    exchange.keep_spaces();
+                }
+            }
+        }
+        let replaces_earlier =
+            format == Format::Anthropic && self.survivors.start_at_signed_compaction(&mut items);
+        if replaces_earlier {
+            *self = Self { survivors: std::mem::take(&mut self.survivors), ..Self::new(self.api.clone()) };
+        }
+        if format == Format::Anthropic {
+            items.retain(|item| self.server_work.keeps(item));
+        }
+        for item in &mut items {
+            self.apply_role(item);
+            self.apply_limits(item);
+        }
+        Prepared {
+            items: if self.needs_prompts() { self.with_prompts(items) } else { items },
+            replaces_earlier,
+        }
+    }
+
+    /// What must follow the last item, so that the model is not asked to speak twice in a row.
+    pub(super) fn closing_prompt(&self) -> Option<Item> {
+        (self.missing_prompt == Some(CONTINUE)).then(|| said(CONTINUE))
+    }
+
+    fn needs_prompts(&self) -> bool {
+        match self.api.format {
+            Format::Anthropic | Format::Gemini => true,
+            Format::OpenaiChat => self.api.profile().needs_user_before_reply,
+            Format::OpenaiResponses => false,
+        }
+    }
+
+    /// Turns a system message or a summary into the user's where the server has no other place for it.
+    fn apply_role(&mut self, item: &mut Item) {
+        let takes_system = match self.api.format {
             Format::Anthropic | Format::Gemini => false,
-            Format::OpenaiChat => !(has_begun && api.profile().needs_system_first),
+            Format::OpenaiChat => !(self.has_begun && self.api.profile().needs_system_first),
             Format::OpenaiResponses => true,
         };
         match item {
-            Item::System(_) if takes_system => continue,
-            Item::System(text) => *item = Item::User(vec![Content::Text(text.as_str().into())]),
+            Item::System(_) if takes_system => return,
+            Item::System(text) => *item = said(text),
             // A summary may be all that is left, and many servers refuse a request with no user in it.
-            Item::Summary(summary) if api.format != Format::OpenaiResponses => {
-                *item = Item::User(vec![Content::Text(summary.to_text().into())]);
+            Item::Summary(summary) if self.api.format != Format::OpenaiResponses => {
+                *item = said(&summary.to_text())
             }
             _ => {}
         }
-        has_begun = true;
+        self.has_begun = true;
     }
-}
 
-fn apply_limits(items: &mut [Item], api: &Api) {
-    let mut limits = Limits::new(api);
-    for item in items {
+    fn apply_limits(&mut self, item: &mut Item) {
         match item {
-            Item::User(content) | Item::Notice(content) => limits.fit_media(content),
+            Item::User(content) | Item::Notice(content) => self.limits.fit_media(content),
             Item::Assistant(exchange) => {
                 for outcome in exchange.steps.iter_mut().filter_map(|step| step.outcome.as_mut()) {
-                    limits.fit_result(&mut outcome.content);
+                    self.limits.fit_result(&mut outcome.content);
                 }
             }
             Item::System(_) | Item::Summary(_) => {}
         }
     }
+
+    /// Has the user speak wherever the model would otherwise speak first, or twice in a row.
+    ///
+    /// Once a request has ended in "Continue.", the word stays there in all later ones.
+    fn with_prompts(&mut self, items: Vec<Item>) -> Vec<Item> {
+        let mut prompted = Vec::with_capacity(items.len() + 1);
+        for item in items {
+            match &item {
+                Item::System(_) => {}
+                Item::Assistant(exchange) => {
+                    // A signed compaction block must be the first thing in the request.
+                    if self.has_given_any || !anthropic::is_signed_compaction(exchange) {
+                        prompted.extend(self.missing_prompt.map(said));
+                    }
+                    let resumes = self.api.format == Format::Anthropic && anthropic::is_paused(exchange);
+                    self.missing_prompt = if exchange.has_calls() || resumes { None } else { Some(CONTINUE) };
+                }
+                _ => self.missing_prompt = None,
+            }
+            let ended_a_request = matches!(&item, Item::Assistant(exchange) if exchange.ended_a_request);
+            prompted.push(item);
+            prompted.extend(self.missing_prompt.take_if(|_| ended_a_request).map(said));
+            self.has_given_any = true;
+        }
+        prompted
+    }
 }
 
-/// Has the user speak wherever the model would otherwise speak first, or twice in a row.
-///
-/// Once a request has ended in "Continue.", the word stays there in all later ones.
-fn with_prompts(items: Vec<Item>, api: &Api) -> Vec<Item> {
-    const START: &str = "[the conversation starts here]";
-    const CONTINUE: &str = "Continue.";
-    let say = |text: &str| Item::User(vec![Content::Text(text.into())]);
-
-    let mut prompted = Vec::with_capacity(items.len() + 1);
-    let mut missing_prompt = Some(START);
-    for item in items {
-        match &item {
-            Item::System(_) => {}
-            Item::Assistant(exchange) => {
-                // A signed compaction block must be the first thing in the request.
-                if !(prompted.is_empty() && anthropic::is_signed_compaction(exchange)) {
-                    prompted.extend(missing_prompt.map(say));
-                }
-                let resumes = api.format == Format::Anthropic && anthropic::is_paused(exchange);
-                missing_prompt = if exchange.has_calls() || resumes { None } else { Some(CONTINUE) };
-            }
-            _ => missing_prompt = None,
-        }
-        let ended_a_request = matches!(&item, Item::Assistant(exchange) if exchange.ended_a_request);
-        prompted.push(item);
-        prompted.extend(missing_prompt.take_if(|_| ended_a_request).map(say));
-    }
-    if missing_prompt == Some(CONTINUE) {
-        prompted.push(say(CONTINUE));
-    }
-    prompted
+fn said(text: &str) -> Item {
+    Item::User(vec![Content::Text(text.into())])
 }
 
 impl Exchange {

@@ -7,14 +7,13 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::object::ToJson;
-use super::prepare::prepare;
 use super::{Api, Context, Format, Object};
-use super::{anthropic, gemini, openai_chat, openai_responses};
 use crate::Json;
 
 /// The JSON body of a request, less what the host chooses: the model, the output limit and the like.
 ///
-/// Add those with [`with`](Self::with), then serialise it or take its `to_string()`.
+/// Add those with [`with`](Self::with), then take its `to_string()`. Serde gives the same bytes, but takes longer,
+/// because it checks each message again.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RequestBody {
     fields: IndexMap<String, Json>,
@@ -23,8 +22,7 @@ pub struct RequestBody {
 }
 
 impl RequestBody {
-    pub(super) fn new(messages_key: &'static str, messages: Vec<Object>) -> Self {
-        let messages = messages.into_iter().map(Object::to_json).collect();
+    pub(super) fn new(messages_key: &'static str, messages: Vec<Json>) -> Self {
         Self { fields: IndexMap::new(), messages_key, messages }
     }
 
@@ -61,7 +59,20 @@ impl Serialize for RequestBody {
 
 impl fmt::Display for RequestBody {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+        let mut before_key = "{";
+        for (key, value) in &self.fields {
+            write!(f, "{before_key}{}:{value}", key.as_str().to_json())?;
+            before_key = ",";
+        }
+        if !self.fields.contains_key(self.messages_key) {
+            write!(f, "{before_key}\"{}\":[", self.messages_key)?;
+            for (index, message) in self.messages.iter().enumerate() {
+                f.write_str(if index == 0 { "" } else { "," })?;
+                f.write_str(message.as_str())?;
+            }
+            f.write_str("]")?;
+        }
+        f.write_str("}")
     }
 }
 
@@ -91,6 +102,8 @@ impl Context {
 
     /// The request for an API: the instructions, the tools and the conversation.
     ///
+    /// The contexts of one session's handle share their work, so with the same API each renders only what is new.
+    ///
     /// ```
     /// # use sessionlog_projections::context::{Context, Format};
     /// # let context = Context::default();
@@ -98,14 +111,9 @@ impl Context {
     /// assert_eq!(body.to_string(), r#"{"instructions":"Be brief.","model":"m","input":[]}"#);
     /// ```
     pub fn render(&self, api: impl Into<Api>) -> RequestBody {
-        let api = api.into();
-        let render = match api.format {
-            Format::Anthropic => anthropic::render,
-            Format::OpenaiChat => openai_chat::render,
-            Format::OpenaiResponses => openai_responses::render,
-            Format::Gemini => gemini::render,
-        };
-        render(self, &prepare(&self.items, &api), &api)
+        let mut renderer = self.settled.renderer(api.into());
+        renderer.add(&self.items);
+        renderer.finish(self)
     }
 
     /// The `messages` of an Anthropic Messages request. Summaries, system messages and notices are user text.

@@ -1,6 +1,7 @@
 //! Ids and names that a provider accepts.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::{Seq, Sha256};
 
@@ -40,31 +41,42 @@ impl IdStyle {
 }
 
 /// The ids that one request has used.
+#[derive(Clone)]
 pub(super) struct WireIds {
-    used: BTreeSet<String>,
+    /// Clones share this set, so that a clone costs little. While they do, new ids go into `own`.
+    shared: Arc<BTreeSet<String>>,
+    own: BTreeSet<String>,
     style: IdStyle,
 }
 
 impl WireIds {
     pub(super) fn new(style: IdStyle) -> Self {
-        Self { used: BTreeSet::new(), style }
+        Self { shared: Arc::default(), own: BTreeSet::new(), style }
+    }
+
+    /// Says whether the id was unused.
+    fn insert(&mut self, id: &str) -> bool {
+        if self.shared.contains(id) || self.own.contains(id) {
+            return false;
+        }
+        Arc::get_mut(&mut self.shared).unwrap_or(&mut self.own).insert(id.into())
     }
 
     /// Takes the id if it is acceptable and unused.
     pub(super) fn claim(&mut self, id: &str) -> bool {
-        self.style.accepts(id) && self.used.insert(id.into())
+        self.style.accepts(id) && self.insert(id)
     }
 
     /// Takes an unused id of any length, because this very server gave it and its reasoning may name it.
     pub(super) fn claim_own(&mut self, id: &str) -> bool {
         matches!(self.style, IdStyle::Plain(_) | IdStyle::PlainOrNumbered)
             && IdStyle::Plain(usize::MAX).accepts(id)
-            && self.used.insert(id.into())
+            && self.insert(id)
     }
 
     /// The call's own id if it will do, or else one that is the same in every request.
     pub(super) fn for_call(&mut self, message: Seq, call_id: &str, tool: &str) -> String {
-        let (mut id, mut number) = (call_id.to_owned(), self.used.len());
+        let (mut id, mut number) = (call_id.to_owned(), self.shared.len() + self.own.len());
         while !self.claim(&id) {
             let hash = Sha256::of(format!("{message}:{id}"));
             id = match self.style {

@@ -43,6 +43,19 @@ impl Secrets {
         Ok(Self { texts: Some(automaton(&forms)?), finder: None })
     }
 
+    /// Each of these texts, as it is.
+    #[doc(hidden)]
+    pub fn any_of(texts: BTreeSet<String>) -> Result<Self, Refusal> {
+        Ok(Self { texts: Some(automaton(&texts)?), finder: None })
+    }
+
+    /// Whether a find is unusual enough to be taken for the same secret wherever else it stands.
+    #[doc(hidden)]
+    pub fn is_distinctive(text: &str) -> bool {
+        let is_word = text.chars().skip(1).all(|c| c.is_lowercase() || "_-. ".contains(c));
+        text.len() >= MIN_DISTINCTIVE_BYTES && !is_word
+    }
+
     /// Whatever `find` points out in a text, by ranges of bytes.
     ///
     /// A find of eight bytes or more that is no plain word is then erased wherever else it stands.
@@ -59,8 +72,7 @@ impl Secrets {
     /// Adds the distinctive ones of the texts that such a look found.
     #[doc(hidden)]
     pub fn with_found(&self, mut found: BTreeSet<String>) -> Result<Self, Refusal> {
-        let is_word = |text: &str| text.chars().skip(1).all(|c| c.is_lowercase() || "_-. ".contains(c));
-        found.retain(|text| text.len() >= MIN_DISTINCTIVE_BYTES && !is_word(text));
+        found.retain(|text| Self::is_distinctive(text));
         Ok(Self { texts: Some(automaton(&found)?), finder: self.finder.clone() })
     }
 

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::changes::Changes;
 use super::order::Sent;
 use super::reshape::SetAside;
-use super::{Body, Message, Piece, Reply, ToolResult};
+use super::{AssistantMessageEdited, Body, Message, Piece, Reply, ToolResult};
 use crate::calls::{ToolExecEnd, Tracker, concerns_calls};
 use crate::replies::{
     AnthropicThinkingCommitted, AssistantCommit, AssistantReply, Block, BlockKind, ThinkingType,
@@ -14,6 +15,16 @@ use crate::replies::{
 use crate::schema::marks::is_blank;
 use crate::turns::UserMessage;
 use crate::{CallId, Event, Json, Kind, Payload, Projection, ReplyId, Seq, SessionState, TurnId};
+
+/// The events that may change any message, however old.
+const RESHAPING: [Kind; 6] = [
+    Kind::SessionCleared,
+    Kind::ContextItemExcluded,
+    Kind::HistoryRewound,
+    Kind::HistoryRewoundBefore,
+    Kind::Continuation,
+    Kind::SystemMessageKept,
+];
 
 /// The messages that a model call goes on from. Previews, worklog notes and sub-agents' events are left out.
 ///
@@ -27,19 +38,28 @@ pub struct History {
     /// In order of [place](Self::place).
     pub(super) messages: Vec<Message>,
     pub(super) turns: BTreeMap<TurnId, TurnIndex>,
+    /// The events that added to an earlier message, each with that message's id.
+    #[serde(default)]
+    pub(super) continued: BTreeMap<Seq, Seq>,
+    #[serde(skip)]
+    pub(crate) changes: Changes,
     /// Admission needs the history's shape, and should not hold its text.
     pub(super) without_bodies: bool,
+    /// Says what each event does to the calls that have no result yet.
     #[serde(default)]
     pub(super) tracker: Tracker,
 
-    /// The point of each reply that stands earlier than its id says.
+    /// A reply stands where its request was built, which is before any message that came meanwhile. This has that
+    /// point for each such reply, by its id.
     #[serde(default)]
     pub(super) reply_points: BTreeMap<Seq, Seq>,
-    /// The id and the point of such a reply, from the record just before it.
+    /// The id and the point of such a reply that is about to come. A `reply_placed` just before it gives them.
     #[serde(default)]
     pub(super) next_reply: Option<(Seq, Seq)>,
+    /// The requests since the last compaction. What they carried must stay as it was sent.
     #[serde(default)]
     pub(super) requests: Vec<Sent>,
+    /// By a result message's id, the results that it held before its present one.
     #[serde(default)]
     pub(super) replaced_results: BTreeMap<Seq, Vec<ToolResult>>,
     /// When each message other than a reply was excluded.
@@ -52,10 +72,11 @@ pub struct History {
     /// What each compaction dropped, oldest first.
     #[serde(default)]
     pub(super) set_aside: Vec<SetAside>,
-    /// Saves that memory. Such a history must be folded anew after a rewind to behind a compaction.
+    /// Leaves `set_aside` empty, to save memory. Such a history must be folded again after a rewind that undoes a
+    /// compaction.
     #[serde(default)]
     pub(super) forgets_compacted: bool,
-    /// The last such rewind that it was folded to cope with.
+    /// The last such rewind that had happened when this fold began.
     #[serde(default)]
     pub(super) restored_at_seq: Option<Seq>,
 }
@@ -72,9 +93,13 @@ impl Eq for History {}
 /// Finds the messages that a turn's later events add to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct TurnIndex {
+    /// The message of each reply.
     replies: BTreeMap<ReplyId, Seq>,
-    calls: BTreeMap<CallId, Seq>,
+    /// The message of each call, and which of its pieces the call was when it was added.
+    calls: BTreeMap<CallId, (Seq, usize)>,
+    /// The calls of the latest `tool_call_batch`, which belong in one message.
     batch: Vec<CallId>,
+    /// The latest `assistant_commit`. Each repeats all of the turn's text so far.
     committed_text: String,
     pub(super) updated_at: Seq,
 }
@@ -113,6 +138,10 @@ impl Projection for History {
     const SNAPSHOT: bool = false;
 
     fn apply(&mut self, event: &Event) {
+        self.changes.now = event.sequence;
+        if RESHAPING.contains(&event.kind()) {
+            self.changes.mark_all();
+        }
         match &event.payload {
             Payload::SessionCleared(_) => self.clear(event.sequence),
             Payload::ContextItemExcluded(exclusion) => self.exclude(exclusion.sequence, event),
@@ -131,13 +160,8 @@ impl Projection for History {
                     message.annotation = Some(annotation.clone());
                 }
             }
-            Payload::AssistantMessageEdited(edited) => {
-                let Some(message) = self.message_mut(edited.message_id) else { return };
-                message.native = None;
-                for edit in &edited.ops {
-                    _ = message.reply_mut().map(|reply| reply.edit(edit, event.sequence));
-                }
-            }
+            Payload::AssistantMessageEdited(edited) => self.edit(edited, event.sequence),
+            // What a sub-agent says inside this session is no part of this conversation.
             _ if event.task_id().is_some() => {}
             _ => self.add(event),
         }
@@ -216,10 +240,31 @@ impl History {
         event.sequence
     }
 
-    fn message_mut(&mut self, id: Seq) -> Option<&mut Message> {
-        match self.position(id) {
-            Some(index) => self.messages.get_mut(index),
-            None => self.summary.iter_mut().chain(&mut self.kept).find(|message| message.id == id),
+    pub(super) fn message_mut(&mut self, id: Seq) -> Option<&mut Message> {
+        if let Some(index) = self.position(id) {
+            self.changes.mark(self.head_len() + index);
+            return self.messages.get_mut(index);
+        }
+        let message = self.summary.iter_mut().chain(&mut self.kept).find(|message| message.id == id)?;
+        self.changes.mark_all();
+        Some(message)
+    }
+
+    /// Remembers that an event added to the message `id`, so that an exclusion of that event finds it.
+    fn note_continued(&mut self, sequence: Seq, id: Seq) {
+        if sequence != id {
+            self.continued.insert(sequence, id);
+        }
+    }
+
+    fn edit(&mut self, edited: &AssistantMessageEdited, sequence: Seq) {
+        self.note_continued(sequence, edited.message_id);
+        let Some(message) = self.message_mut(edited.message_id) else { return };
+        message.native = None;
+        let Some(reply) = message.reply_mut() else { return };
+        for edit in &edited.ops {
+            // Admission has refused what would fail. A replay does not admit, and passes over it.
+            _ = reply.edit(edit, sequence);
         }
     }
 
@@ -228,20 +273,24 @@ impl History {
     }
 
     fn call_in(&mut self, turn_id: &TurnId, call_id: &CallId) -> Option<&mut Piece> {
-        let id = *self.turns.get(turn_id)?.calls.get(call_id)?;
+        let (id, index) = *self.turns.get(turn_id)?.calls.get(call_id)?;
         let reply = self.message_mut(id)?.reply_mut()?;
-        reply.call_index(call_id).map(|index| &mut reply.pieces[index])
+        // An edit may have moved it.
+        let is_in_place = reply.pieces.get(index).is_some_and(|it| it.block.tool_call_id() == Some(call_id));
+        let index = if is_in_place { index } else { reply.call_index(call_id)? };
+        reply.pieces.get_mut(index)
     }
 
     /// Marks each call with what the event did to it.
     fn follow_calls(&mut self, event: &Event) {
         use Kind::*;
-        let is_own_call = event.task_id().is_none()
-            || !matches!(event.kind(), AssistantReply | ToolCallDeclared | ExecutionDeclared)
-                && !matches!(event.kind(), ToolExecStart | ExecutionStarted | ToolExecEnd);
-        if !is_own_call {
+        let names_a_call = matches!(event.kind(), AssistantReply | ToolCallDeclared | ExecutionDeclared)
+            || matches!(event.kind(), ToolExecStart | ExecutionStarted | ToolExecEnd);
+        // A sub-agent's call is not in this history, though it may have the id of one that is.
+        if names_a_call && event.task_id().is_some() {
             return;
         }
+        // The tracker is taken out so that the callback can change the messages.
         let mut tracker = std::mem::take(&mut self.tracker);
         tracker.apply(event, |call, change| {
             if let Some(piece) = self.call_in(&call.turn_id, &call.call_id) {
@@ -252,6 +301,7 @@ impl History {
     }
 
     fn add_reply(&mut self, event: &Event, reply: &AssistantReply) {
+        // A reply may come in several events. They make one message, unless a rewind has dropped it meanwhile.
         let known = self.index(event).replies.get(&reply.reply_id).copied();
         let id = known.filter(|id| self.position(*id).is_some()).unwrap_or_else(|| {
             let (provider, model) = (reply.provider.clone(), reply.model.clone());
@@ -270,6 +320,7 @@ impl History {
     }
 
     fn add_commit(&mut self, event: &Event, commit: &AssistantCommit) {
+        // Only what the commit adds to the one before it is new.
         let previous = std::mem::replace(&mut self.index(event).committed_text, commit.content.clone());
         let new_part = commit.new_part(&previous);
         // White space may join two commits, but starts no message.
@@ -304,16 +355,19 @@ impl History {
         let index = self.turns.get(event.turn_id.as_ref()?).filter(|index| index.batch.contains(call_id))?;
         let mut siblings =
             index.batch.iter().filter(|id| *id != call_id).filter_map(|id| index.calls.get(id));
-        siblings.find(|id| self.position(**id).is_some()).copied()
+        siblings.find(|(id, _)| self.position(*id).is_some()).map(|(id, _)| *id)
     }
 
     fn add_piece(&mut self, event: &Event, provider: &str, block: &Block) {
         if self.redeclare(event, block) {
             return;
         }
+        // A call joins the others of its batch. Anything else joins the message being built, or starts one.
         let batched = block.tool_call_id().and_then(|call_id| self.batch_message(event, call_id));
-        let id = batched.or_else(|| self.being_built(event));
-        let id = id.unwrap_or_else(|| self.push(event, Body::Assistant(Reply::default())));
+        let id = match batched.or_else(|| self.being_built(event)) {
+            Some(id) => id,
+            None => self.push(event, Body::Assistant(Reply::default())),
+        };
         if let Some(reply) = self.append_block(event, id, block).filter(|reply| reply.provider.is_empty()) {
             reply.provider = provider.into();
         }
@@ -326,15 +380,21 @@ impl History {
             return false;
         }
         let block = self.copy(block);
-        self.call(event, call_id).map(|call| call.block = block).is_some()
+        if let Some(call) = self.call(event, call_id) {
+            call.block = block;
+        }
+        true
     }
 
     fn append_block(&mut self, event: &Event, id: Seq, block: &Block) -> Option<&mut Reply> {
         if let Some(call_id) = block.tool_call_id() {
-            self.index(event).calls.insert(call_id.clone(), id);
+            let index = self.message(id).and_then(Message::reply).map_or(0, |reply| reply.pieces.len());
+            self.index(event).calls.insert(call_id.clone(), (id, index));
         }
+        self.note_continued(event.sequence, id);
         let piece = Piece::new(event.sequence, self.copy(block));
         let message = self.message_mut(id)?;
+        // The provider's own form of the message lacks this piece.
         message.native = None;
         let reply = message.reply_mut()?;
         // Most replies have one or two pieces, and a piece is large: room for four would double a history's size.
@@ -357,6 +417,7 @@ impl History {
         let body = Body::Tool(ToolResult::new(event.sequence, end, !self.without_bodies));
         let earlier = self.call(event, &end.call_id).and_then(|call| call.result_id);
         if let Some(earlier) = earlier.and_then(|id| self.message_mut(id)) {
+            // A second result, such as the real one after "outcome unknown", takes the place of the first.
             let id = earlier.id;
             let was_excluded = std::mem::take(&mut earlier.excluded);
             earlier.native = None;
@@ -366,6 +427,9 @@ impl History {
             {
                 self.replaced_results.entry(id).or_default().push(replaced);
             }
+            self.note_continued(event.sequence, id);
+            // The result is sent with its call, which may be any number of messages back.
+            self.changes.mark_all();
         } else {
             let id = self.push(event, body);
             if let Some(call) = self.call(event, &end.call_id) {

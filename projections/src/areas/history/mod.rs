@@ -3,6 +3,7 @@
 //! It is derived from the events and never stored twice. It invents nothing, so it may hold a call with no
 //! result; the [model context](crate::context) is the history made safe to send.
 
+mod changes;
 mod conversation;
 mod edit;
 mod events;

@@ -56,8 +56,14 @@ impl History {
         index.ok()
     }
 
+    /// How many messages stand before `self.messages`: the summary and those that it kept.
+    pub(super) fn head_len(&self) -> usize {
+        usize::from(self.summary.is_some()) + self.kept.len()
+    }
+
     pub(super) fn insert(&mut self, message: Message) {
         let Some((_, point)) = self.next_reply.take_if(|(id, _)| *id == message.id) else {
+            self.changes.mark(self.head_len() + self.messages.len());
             return self.messages.push(message);
         };
         if message.reply().is_some() {
@@ -65,10 +71,15 @@ impl History {
         }
         let place = self.place(message.id);
         let index = self.messages.partition_point(|other| self.place(other.id) < place);
+        self.changes.mark_before(self.head_len() + index);
         self.messages.insert(index, message);
     }
 
     pub(super) fn add_request(&mut self, request: &RequestSent) {
+        // A request that is recorded late goes before what came meanwhile, and fixes how its calls were sent.
+        if let Some(index) = self.changes.first_since(request.point) {
+            self.changes.mark_before(index);
+        }
         let index = self.requests.partition_point(|sent| sent.point <= request.point);
         self.requests.insert(index, Sent { point: request.point, notices: request.notices.clone() });
     }

@@ -30,7 +30,7 @@ impl History {
     pub fn safe_cut(&self, max_messages: usize) -> usize {
         let latest_reply =
             self.messages.iter().rfind(|message| message.reply().is_some()).map(|message| message.id);
-        let head = self.summary.iter().count() + self.kept.len();
+        let head = self.head_len();
         let mut safe = head.min(max_messages);
         // The position of the last result that the calls so far belong with.
         let mut reach = 0;

@@ -1,5 +1,7 @@
 //! Taking messages out of the history, and bringing compacted ones back.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::fold::new_message;
@@ -23,29 +25,39 @@ impl History {
             forgets_compacted: self.forgets_compacted,
             restored_at_seq: self.restored_at_seq,
             tracker: std::mem::take(&mut self.tracker),
+            changes: std::mem::take(&mut self.changes),
             cut_after: Some(sequence),
             ..Self::default()
         };
     }
 
+    /// Frees the text of some messages. The history is then fit only to build the rest of a context.
+    pub(crate) fn discard_bodies(&mut self, indexes: Range<usize>) {
+        let head_len = self.head_len();
+        let messages = self.messages.iter_mut().take(indexes.end.saturating_sub(head_len));
+        for message in messages.skip(indexes.start.saturating_sub(head_len)) {
+            message.body = Body::System(String::new());
+        }
+    }
+
     pub(super) fn exclude(&mut self, sequence: Seq, event: &Event) {
-        let messages = self.messages.iter_mut().chain(&mut self.summary).chain(&mut self.kept);
-        for message in messages.filter(|message| message.id <= sequence) {
-            let is_named = match &mut message.body {
-                Body::Assistant(reply) => {
-                    for piece in reply.pieces.iter_mut().filter(|piece| piece.sequence == sequence) {
-                        piece.excluded = true;
-                        reply.edited_at_seq = Some(event.sequence);
-                    }
-                    false
+        // An event either began a message, whose id it then is, or added to one.
+        let id = self.continued.get(&sequence).copied().unwrap_or(sequence);
+        let Some(message) = self.message_mut(id) else { return };
+        let is_named = match &mut message.body {
+            Body::Assistant(reply) => {
+                for piece in reply.pieces.iter_mut().filter(|piece| piece.sequence == sequence) {
+                    piece.excluded = true;
+                    reply.edited_at_seq = Some(event.sequence);
                 }
-                Body::Tool(result) => result.sequence == sequence,
-                _ => message.id == sequence,
-            };
-            if is_named {
-                message.excluded = true;
-                self.excluded_at.insert(message.id, event.sequence);
+                false
             }
+            Body::Tool(result) => result.sequence == sequence,
+            _ => id == sequence,
+        };
+        if is_named {
+            message.excluded = true;
+            self.excluded_at.insert(id, event.sequence);
         }
     }
 
@@ -58,7 +70,7 @@ impl History {
         }
         let last = self.place(to);
         self.messages.truncate(self.messages.partition_point(|message| self.place(message.id) <= last));
-        self.requests.retain(|request| request.place() < last);
+        self.requests.truncate(self.requests.partition_point(|request| request.place() < last));
     }
 
     /// Drops this message and those after it, and undoes the compactions that covered it.
@@ -76,7 +88,7 @@ impl History {
         }
         let first = self.place(id);
         self.messages.truncate(self.messages.partition_point(|message| self.place(message.id) < first));
-        self.requests.retain(|request| request.place() < first);
+        self.requests.truncate(self.requests.partition_point(|request| request.place() < first));
     }
 
     /// Where the history would be cut after a rewind to before this message, if it has or once had the message.

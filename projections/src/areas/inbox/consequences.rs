@@ -110,7 +110,7 @@ impl SessionState {
 
     /// Cancels the turn that asked, and the unfinished run.
     fn stop_work(&self, pending: &Pending, reason: &str, others: &Others<'_>) -> Vec<Draft> {
-        let call = self.open_calls.iter().rfind(|call| pending.holds(call));
+        let call = self.open_calls.held_by(pending).next_back();
         let turn_id = call.map(|call| &call.turn_id).or(self.running_turn().map(|turn| &turn.turn_id));
         let mut drafts = Vec::new();
         if let Some(turn_id) = turn_id.filter(|_| !others.will_write(Kind::TurnCanceled)) {
@@ -125,8 +125,12 @@ impl SessionState {
     /// Withdraws the requests that an event of this kind, the last one applied, has made pointless.
     pub(crate) fn withdrawals(&self, cause: Kind, others: &Others<'_>) -> Vec<Draft> {
         let may_grant =
-            matches!(cause, Kind::GrantAdded | Kind::PermissionResolved | Kind::ExecutionApprovalResolved);
+            matches!(cause, Kind::GrantAdded | Kind::PermissionResolved | Kind::ExecutionApprovalResolved)
+                && !self.permissions.grants.is_empty();
         let mut drafts = Vec::new();
+        if !may_grant && self.stopped.calls.is_empty() {
+            return drafts;
+        }
         for pending in self.pending.iter() {
             let reason = if self.has_only_stopped_calls(pending) {
                 "Its call will not run."
@@ -144,8 +148,8 @@ impl SessionState {
     }
 
     pub(crate) fn has_only_stopped_calls(&self, pending: &Pending) -> bool {
-        self.stopped.calls.iter().any(|call| pending.holds(call))
-            && !self.open_calls.iter().any(|call| pending.holds(call))
+        self.stopped.calls.held_by(pending).next().is_some()
+            && self.open_calls.held_by(pending).next().is_none()
     }
 
     /// Whether a grant that was made after the request allows what it asks for. One that asks to change how a
@@ -166,7 +170,7 @@ impl SessionState {
         let resolution = Resolution::of(&answer.payload).filter(Resolution::refuses)?;
         let id = resolution.request_id();
         let covered = self.covered_requests.get(id.as_str()).filter(|_| !self.pending.contains(id))?;
-        self.open_calls.iter().find(|call| covered.holds(call) && !call.has_started())?;
+        self.open_calls.held_by(covered).find(|call| !call.has_started())?;
         Some(Draft::new(covered.request.clone()).turn(covered.turn_id.clone()).actor(Actor::system()))
     }
 }

@@ -7,7 +7,6 @@ use crate::calls::OpenCall;
 use crate::permissions::{ExecutionApprovalRequested, Need, PermissionRequested};
 use crate::refusal::{ensure, refusal};
 use crate::rules::{Admission, Admit, Stop};
-use crate::values::keyed;
 use crate::{CallId, Event, Keyed, Payload, RequestId, RunId, Seq, SessionState, Timestamp, TurnId};
 
 /// Something that waits for a person.
@@ -31,7 +30,28 @@ pub struct Pending {
     pub advice: Option<PromptAdviceAdded>,
 }
 
-keyed!(Pending, id: RequestId);
+impl crate::Keyed for Pending {
+    type Key = RequestId;
+
+    fn key(&self) -> RequestId {
+        self.id.clone()
+    }
+
+    fn group(&self) -> &str {
+        self.turn_id.as_ref().map_or("", TurnId::as_str)
+    }
+}
+
+impl crate::Ordered<OpenCall> {
+    /// The calls that wait on a request, oldest first.
+    pub(crate) fn held_by(&self, pending: &Pending) -> impl DoubleEndedIterator<Item = &OpenCall> {
+        let key = pending.turn_id.clone().zip(pending.request.call_id().cloned());
+        // Only a request without a turn has to be tried on every call.
+        let has_no_turn = pending.turn_id.is_none() && pending.request.call_id().is_some();
+        let others = has_no_turn.then(|| self.iter().filter(|call| pending.holds(call)));
+        key.and_then(|key| self.get(&key)).into_iter().chain(others.into_iter().flatten())
+    }
+}
 
 impl Pending {
     pub(crate) fn new(request: Request, event: &Event) -> Self {

@@ -158,10 +158,11 @@ impl SessionState {
 
     fn note_turn_end(&mut self, event: &Event) {
         // A sub-agent can outlast its turn.
-        let has_child =
-            |call: &OpenCall| call.child.is_some() && Some(&call.turn_id) == event.turn_id.as_ref();
-        if event.kind() == Kind::TurnCanceled && self.open_calls.iter().any(has_child) {
-            self.progress.canceled_at = Some(event.sequence);
+        if let (Kind::TurnCanceled, Some(turn_id)) = (event.kind(), &event.turn_id) {
+            let keys = self.open_calls.keys_in(turn_id.as_str());
+            if keys.iter().filter_map(|key| self.open_calls.get(key)).any(|call| call.child.is_some()) {
+                self.progress.canceled_at = Some(event.sequence);
+            }
         }
         let Some(turn_id) = event.turn_id.as_ref().filter(|_| self.is_latest_turn(event)) else { return };
         match event.payload {

@@ -222,12 +222,20 @@ impl TurnState {
         attempt.normalise();
         self.provider_usage.get_or_insert_default().tally(&attempt, u64::saturating_add);
         self.provider_attempts.push(attempt);
-        self.after_attempt(recorded.kind);
+        if recorded.kind == RequestKind::Agent {
+            self.refresh_context_usage();
+        }
+        // The earlier attempts have given their model already, if they name one.
+        let has_model = self.provider_usage.as_ref().is_some_and(|usage| !is_blank(&usage.model));
+        if !is_blank(&recorded.model) || !has_model {
+            self.find_model(self.provider_attempts.len() - 1);
+        }
     }
 
     pub(super) fn report_attempt(&mut self, report: &TurnProviderUsageReported) {
         self.provider_reported_usage.get_or_insert_default().add(report);
         let key = (report.kind, report.step, report.attempt);
+        let mut changes_a_model = !is_blank(&report.model);
         if let Some(usage) = self.provider_usage.as_mut().filter(|usage| usage.steps >= report.step)
             && let Some(attempt) = self
                 .provider_attempts
@@ -235,20 +243,25 @@ impl TurnState {
                 .rfind(|it| (it.recorded.kind, it.recorded.step, it.recorded.attempt) == key)
         {
             usage.tally(attempt, u64::saturating_sub);
-            attempt.report = Some(report.clone());
+            let replaced = attempt.report.replace(report.clone());
+            changes_a_model |= replaced.is_some_and(|replaced| !is_blank(&replaced.model));
             attempt.recorded.estimated_input_cost = report.estimated_input_cost;
             attempt.recorded.estimated_output_cost = report.estimated_output_cost;
             attempt.normalise();
             usage.tally(attempt, u64::saturating_add);
         }
-        self.after_attempt(report.kind);
-    }
-
-    fn after_attempt(&mut self, kind: RequestKind) {
-        if kind == RequestKind::Agent {
+        if report.kind == RequestKind::Agent {
             self.refresh_context_usage();
         }
-        let attempts = self.provider_attempts.iter();
+        if changes_a_model {
+            self.find_model(0);
+        }
+    }
+
+    /// Sets the turn's model from the attempts at `first` and later: the last that answered, or else the first that
+    /// was asked for.
+    fn find_model(&mut self, first: usize) {
+        let attempts = self.provider_attempts[first..].iter();
         let answered = attempts
             .clone()
             .rev()

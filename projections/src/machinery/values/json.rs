@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::value::RawValue;
 
 use crate::Refusal;
@@ -14,7 +15,7 @@ use crate::schema::Field;
 /// How deep JSON and the task tree may nest.
 pub const MAX_NESTING: usize = 128;
 
-/// One JSON value, kept as its text so that it comes back byte for byte.
+/// One JSON value, kept as its text so that it comes back byte for byte. Clones share that text.
 ///
 /// ```
 /// # use sessionlog_projections::Json;
@@ -23,7 +24,7 @@ pub const MAX_NESTING: usize = 128;
 /// # Ok::<(), sessionlog_projections::Refusal>(())
 /// ```
 #[derive(Clone, PartialEq, Eq)]
-pub struct Json(Box<str>);
+pub struct Json(Arc<str>);
 
 impl Json {
     /// Writes a value as JSON.
@@ -167,16 +168,31 @@ impl Serialize for Json {
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
-            Box::<RawValue>::deserialize(deserializer).map(|raw| Self(raw.into()))
+            Box::<RawValue>::deserialize(deserializer).map(|raw| Self::from(&*raw))
         } else {
-            Box::<str>::deserialize(deserializer).map(Self)
+            deserializer.deserialize_str(Text)
         }
+    }
+}
+
+/// Reads the stored form with one copy.
+struct Text;
+
+impl de::Visitor<'_> for Text {
+    type Value = Json;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Json, E> {
+        Ok(Json(text.into()))
     }
 }
 
 impl Field for Json {
     fn edit_texts(&mut self, name: &'static str, edit: crate::schema::TextEditor<'_>) {
-        let mut text = std::mem::take(&mut self.0).into_string();
+        let mut text = self.0.to_string();
         text.edit_texts(name, edit);
         // A bare number or word has no quotes to hide between.
         if text.contains('*') && !text.contains('"') {

@@ -14,6 +14,12 @@ pub trait Keyed {
 
     /// Its key.
     fn key(&self) -> Self::Key;
+
+    /// What it shares with the items that are often wanted together with it, such as their turn.
+    #[doc(hidden)]
+    fn group(&self) -> &str {
+        ""
+    }
 }
 
 /// Keys a struct by one of its fields.
@@ -38,6 +44,22 @@ pub struct Ordered<T: Keyed> {
     /// Each item's slot, counted from `first_slot`. It is only ever searched, so its order does not matter.
     index: HashMap<T::Key, usize>,
     first_slot: usize,
+    /// Made when a long list is first searched by group. Short lists, which are the rule, do without.
+    groups: Option<Box<Groups<T::Key>>>,
+}
+
+/// The keys of each group. It may also hold keys that are gone, and a key more than once.
+#[derive(Clone)]
+struct Groups<K> {
+    keys: HashMap<String, Vec<K>>,
+    key_count: usize,
+}
+
+impl<K> Groups<K> {
+    fn add(&mut self, item: &impl Keyed<Key = K>) {
+        self.keys.entry(item.group().into()).or_default().push(item.key());
+        self.key_count += 1;
+    }
 }
 
 impl<T: Keyed> Ordered<T> {
@@ -91,7 +113,10 @@ impl<T: Keyed> Ordered<T> {
     }
 
     pub(crate) fn get_or_insert(&mut self, key: &T::Key, make: impl FnOnce() -> T) -> &mut T {
-        let position = self.position(key).unwrap_or_else(|| self.add_slot(key));
+        let position = self.position(key).unwrap_or_else(|| {
+            self.groups = None;
+            self.add_slot(key)
+        });
         &mut self.slots[position].get_or_insert_with(|| (key.clone(), make())).1
     }
 
@@ -108,6 +133,9 @@ impl<T: Keyed> Ordered<T> {
 
     /// Adds the item, or replaces the one with its key in place.
     pub(crate) fn upsert(&mut self, item: T) {
+        if let Some(groups) = &mut self.groups {
+            groups.add(&item);
+        }
         let key = item.key();
         let position = self.position(&key).unwrap_or_else(|| self.add_slot(&key));
         self.slots[position] = Some((key, item));
@@ -136,7 +164,31 @@ impl<T: Keyed> Ordered<T> {
         chosen
     }
 
+    /// The keys of one group's items, in order.
+    pub(crate) fn keys_in(&mut self, group: &str) -> Vec<T::Key> {
+        const SHORT: usize = 16;
+        if self.len() <= SHORT {
+            return self.iter().filter(|item| item.group() == group).map(T::key).collect();
+        }
+        let mut groups = self.groups.take().unwrap_or_else(|| {
+            let mut groups = Groups { keys: HashMap::new(), key_count: 0 };
+            self.iter().for_each(|item| groups.add(item));
+            Box::new(groups)
+        });
+        let mut found = Vec::new();
+        if let Some(keys) = groups.keys.get_mut(group) {
+            keys.retain(|key| self.get(key).is_some_and(|item| item.group() == group));
+            keys.sort_by_key(|key| self.position(key));
+            keys.dedup();
+            found.clone_from(keys);
+        }
+        self.groups = Some(groups);
+        found
+    }
+
     fn close_holes(&mut self) {
+        let len = self.len();
+        self.groups.take_if(|groups| groups.key_count > 4 * len);
         while self.slots.pop_back_if(|slot| slot.is_none()).is_some() {}
         while self.slots.pop_front_if(|slot| slot.is_none()).is_some() {
             self.first_slot += 1;
@@ -185,7 +237,7 @@ impl<I: Iterator> ExactSizeIterator for Counted<I> {}
 
 impl<T: Keyed> Default for Ordered<T> {
     fn default() -> Self {
-        Self { slots: VecDeque::new(), index: HashMap::new(), first_slot: 0 }
+        Self { slots: VecDeque::new(), index: HashMap::new(), first_slot: 0, groups: None }
     }
 }
 
@@ -229,7 +281,17 @@ mod tests {
         step: u32,
     }
 
-    keyed!(Item, key: u32);
+    impl Keyed for Item {
+        type Key = u32;
+
+        fn key(&self) -> u32 {
+            self.key
+        }
+
+        fn group(&self) -> &str {
+            ["a", "b", "c"][self.step as usize % 3]
+        }
+    }
 
     #[test]
     fn it_behaves_as_a_plain_list_does() {
@@ -250,12 +312,18 @@ mod tests {
                 (1..25, _) => {
                     assert_eq!(ordered.remove(&item.key), position.map(|position| list.remove(position)))
                 }
+                (25..45, None) => {
+                    ordered.upsert(item);
+                    list.push(item);
+                }
                 (_, Some(position)) => {
                     ordered.upsert(item);
                     list[position] = item;
                 }
                 (_, None) => assert_eq!(ordered.get_or_insert(&item.key, || item), list.push_mut(item)),
             }
+            let in_group = list.iter().filter(|it| it.group() == "a").map(Item::key);
+            assert_eq!(ordered.keys_in("a"), Vec::from_iter(in_group));
             assert!(ordered.iter().rev().eq(list.iter().rev()));
             assert_eq!((ordered.iter().len(), ordered.last()), (list.len(), list.last()));
         }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use sessionlog_projections::artifacts::BlobRef;
 use sessionlog_projections::attachments::{AttachmentStaged, Attachments};
-use sessionlog_projections::context::{Context, Sources};
+use sessionlog_projections::context::{Api, Cache, Context, ContextCache, Format, Sources};
 use sessionlog_projections::history::History;
 use sessionlog_projections::testkit::sessions;
 use sessionlog_projections::*;
@@ -61,6 +61,26 @@ proptest! {
             history.apply(event);
             let Ok(context) = Context::of_history(&history, &mut stored);
             requests(&context);
+        }
+    }
+
+    #[test]
+    fn a_cached_context_gives_the_request_of_a_fresh_one(session in sessions(), stride in 1..4_usize) {
+        let (mut history, mut stored) = (History::default(), Stored(fold(session.events())));
+        let mut caches = Vec::from_iter(Format::ALL.iter().map(|&it| (Api::new(it).cache(Cache::FiveMinutes), ContextCache::default())));
+        for (index, event) in session.events().iter().filter(|event| History::wants(event.kind())).enumerate() {
+            history.apply(event);
+            if index % stride != 0 {
+                continue;
+            }
+            let Ok(fresh) = Context::of_history(&history, &mut stored);
+            let Ok(owned) = Context::of_owned_history(history.clone(), &mut stored);
+            prop_assert_eq!(owned.into_request(Format::Anthropic), fresh.render(Format::Anthropic));
+            for (api, cache) in &mut caches {
+                let Ok(cached) = cache.context(&history, &mut stored);
+                let (cached, fresh) = (cached.render(&*api), fresh.render(&*api));
+                prop_assert_eq!(cached.to_string(), serde_json::to_string(&fresh).unwrap(), "after {}", event.sequence);
+            }
         }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::server::{Position, is_server_call, is_server_result, sendable_server_blocks};
+use super::server::{Position, Sendable, is_server_call, is_server_result, sendable_server_blocks};
+use crate::Json;
 use crate::context::content::{PDF, joined_text, media};
 use crate::context::object::ToJson;
+use crate::context::renderer::FormatWriter;
 use crate::context::request::{Tool, unless_empty};
 use crate::context::wire_ids::{IdStyle, WireIds, tool_name};
 use crate::context::{Api, Content, Context, Exchange, Item, Object, Outcome, RequestBody, Step};
@@ -14,46 +16,49 @@ use crate::schema::marks::is_blank;
 const MAX_CALL_ID_LEN: usize = 64;
 const MAX_TOOL_NAME_LEN: usize = 200;
 
-pub(in crate::areas::context) fn render(context: &Context, items: &[Item], api: &Api) -> RequestBody {
-    let mut writer = Writer {
-        messages: Vec::new(),
-        results: Vec::new(),
-        said: Vec::new(),
-        held_back: Vec::new(),
-        ids: WireIds::new(IdStyle::Plain(MAX_CALL_ID_LEN)),
-        sendable: sendable_server_blocks(items),
-        running: BTreeSet::new(),
-        container: None,
-    };
-    for (index, item) in items.iter().enumerate() {
-        match item {
-            Item::User(content) => writer.said.extend_from_slice(content),
-            Item::Notice(content) => writer.aside(content.iter().cloned()),
-            Item::Assistant(exchange) => writer.exchange(index, exchange),
-            // `prepare` has made these the user's.
-            Item::System(_) | Item::Summary(_) => {}
+impl FormatWriter for Writer {
+    fn write(&mut self, items: Vec<Item>, messages: &mut Vec<Json>) {
+        self.waiting.extend(items);
+        let sendable = sendable_server_blocks(&self.waiting, self.server_ids.clone());
+        if sendable.is_final {
+            self.write_waiting(sendable);
         }
+        // The last two of the user's messages may yet get a cache mark.
+        let users = self.messages.iter().enumerate().filter(|(_, (role, _))| *role == "user");
+        let final_count = users.rev().nth(1).map_or(0, |(index, _)| index);
+        messages.extend(self.messages.drain(..final_count).map(message));
     }
-    writer.end_user_message();
 
-    let mut system = context.instructions().map(|text| Object::of_type("text").with("text", text));
-    let mut tools: Vec<_> = context.tools().map(tool).collect();
-    if let Some(mark) = api.cache.mark() {
-        // The API allows four marks. One keeps what no compaction changes, one is where the last request's cache
-        // entry ends (the server looks back only 20 blocks for it), and one writes the next entry.
-        let preamble =
-            system.as_mut().or_else(|| tools.iter_mut().rfind(|tool| !tool.is_true("defer_loading")));
-        let user_messages = writer.messages.iter_mut().rev().filter(|(role, _)| *role == "user");
-        for block in user_messages.take(2).filter_map(|(_, blocks)| blocks.last_mut()).chain(preamble) {
-            *block = std::mem::take(block).with("cache_control", mark.clone());
+    fn finish(mut self: Box<Self>, mut messages: Vec<Json>, context: &Context, api: &Api) -> RequestBody {
+        self.write_waiting(sendable_server_blocks(&self.waiting, self.server_ids.clone()));
+        self.end_user_message();
+
+        let mut system = context.instructions().map(|text| Object::of_type("text").with("text", text));
+        let mut tools: Vec<_> = context.tools().map(tool).collect();
+        if let Some(mark) = api.cache.mark() {
+            // The API allows four marks. One keeps what no compaction changes, one is where the last request's cache
+            // entry ends (the server looks back only 20 blocks for it), and one writes the next entry.
+            let preamble =
+                system.as_mut().or_else(|| tools.iter_mut().rfind(|tool| !tool.is_true("defer_loading")));
+            let user_messages = self.messages.iter_mut().rev().filter(|(role, _)| *role == "user");
+            for block in user_messages.take(2).filter_map(|(_, blocks)| blocks.last_mut()).chain(preamble) {
+                *block = std::mem::take(block).with("cache_control", mark.clone());
+            }
         }
+        messages.extend(self.messages.into_iter().map(message));
+        RequestBody::new("messages", messages)
+            .with_some("tools", unless_empty(tools))
+            .with_some("system", system.map(|block| vec![block]))
+            .with_some("container", self.container.filter(|_| !self.running.is_empty()))
     }
-    let container = writer.container.filter(|_| !writer.running.is_empty());
-    let messages = writer.messages.into_iter().map(|(role, blocks)| Object::of_role(role, blocks));
-    RequestBody::new("messages", messages.collect())
-        .with_some("tools", unless_empty(tools))
-        .with_some("system", system.map(|block| vec![block]))
-        .with_some("container", container)
+
+    fn boxed_clone(&self) -> Box<dyn FormatWriter> {
+        Box::new(self.clone())
+    }
+}
+
+fn message((role, blocks): (&str, Vec<Object>)) -> Json {
+    Object::of_role(role, blocks).to_json()
 }
 
 fn tool(tool: Tool) -> Object {
@@ -63,7 +68,11 @@ fn tool(tool: Tool) -> Object {
     }
 }
 
-struct Writer {
+#[derive(Clone)]
+pub(in crate::areas::context) struct Writer {
+    /// The items since a server call that is still running. Later ones decide whether that call is sent.
+    waiting: Vec<Item>,
+    server_ids: WireIds,
     messages: Vec<(&'static str, Vec<Object>)>,
     /// The next user message is these results, each beside its call, and then what was `said`.
     results: Vec<(Object, Outcome)>,
@@ -78,6 +87,35 @@ struct Writer {
 }
 
 impl Writer {
+    pub(in crate::areas::context) fn new() -> Self {
+        Self {
+            waiting: Vec::new(),
+            server_ids: WireIds::new(IdStyle::Plain(usize::MAX)),
+            messages: Vec::new(),
+            results: Vec::new(),
+            said: Vec::new(),
+            held_back: Vec::new(),
+            ids: WireIds::new(IdStyle::Plain(MAX_CALL_ID_LEN)),
+            sendable: BTreeSet::new(),
+            running: BTreeSet::new(),
+            container: None,
+        }
+    }
+
+    fn write_waiting(&mut self, sendable: Sendable) {
+        self.sendable = sendable.positions;
+        self.server_ids = sendable.ids;
+        for (index, item) in std::mem::take(&mut self.waiting).into_iter().enumerate() {
+            match item {
+                Item::User(content) => self.said.extend(content),
+                Item::Notice(content) => self.aside(content.into_iter()),
+                Item::Assistant(exchange) => self.exchange(index, &exchange),
+                // `prepare` has made these the user's.
+                Item::System(_) | Item::Summary(_) => {}
+            }
+        }
+    }
+
     /// Adds content that can wait.
     fn aside(&mut self, content: impl Iterator<Item = Content>) {
         if self.running.is_empty() { self.said.extend(content) } else { self.held_back.extend(content) }

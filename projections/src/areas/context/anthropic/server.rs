@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::context::wire_ids::{IdStyle, WireIds};
+use crate::context::wire_ids::WireIds;
 use crate::context::{Exchange, Item, Object, Step};
 use crate::replies::{BlockKind, Ending};
 use crate::schema::marks::is_blank;
@@ -26,28 +26,55 @@ pub(in crate::areas::context) fn is_signed_compaction(exchange: &Exchange) -> bo
     first.is_some_and(|block| block.tag() == "compaction" && !is_blank(&block.text("signature")))
 }
 
-/// A signed compaction block takes the place of the messages that it summarises, and must come first.
-pub(in crate::areas::context) fn start_at_signed_compaction(items: &mut Vec<Item>) {
-    let is_start = |item: &Item| matches!(item, Item::Assistant(exchange) if is_signed_compaction(exchange));
-    let Some(start) = items.iter().rposition(is_start) else { return };
-    let summarised: Vec<_> = items.drain(..start).collect();
+/// The items that would outlive a signed compaction. A summary must not be trusted with the host's instructions, or
+/// with the latest word on the goal and tasks.
+#[derive(Clone, Default)]
+pub(in crate::areas::context) struct Survivors(Vec<Item>);
 
-    // A summary must not be trusted with the host's instructions, or with the latest word on the goal and tasks.
-    let last_notice = summarised.iter().rposition(|item| matches!(item, Item::Notice(_)));
-    let survives =
-        |(index, item): &(usize, Item)| matches!(item, Item::System(_)) || Some(*index) == last_notice;
-    items.splice(1..1, summarised.into_iter().enumerate().filter(survives).map(|(_, item)| item));
+impl Survivors {
+    /// A signed compaction block takes the place of the messages that it summarises, and must come first. If these
+    /// next items hold one, they are made to start there, and this returns true.
+    pub(in crate::areas::context) fn start_at_signed_compaction(&mut self, items: &mut Vec<Item>) -> bool {
+        let is_start =
+            |item: &Item| matches!(item, Item::Assistant(exchange) if is_signed_compaction(exchange));
+        let Some(start) = items.iter().rposition(is_start) else {
+            self.note(items);
+            return false;
+        };
+        self.note(&items[..start]);
+        let survivors = self.0.clone();
+        items.drain(..start);
+        self.note(items);
+        items.splice(1..1, survivors);
+        true
+    }
+
+    fn note(&mut self, items: &[Item]) {
+        for item in items {
+            match item {
+                Item::System(_) => {}
+                Item::Notice(_) => self.0.retain(|earlier| !matches!(earlier, Item::Notice(_))),
+                _ => continue,
+            }
+            self.0.push(item.clone());
+        }
+    }
 }
 
-/// Takes out each reply that said nothing while the server's work was under way, so that the request before it is
-/// sent again as it was. Asking the model to continue would end that work.
-pub(in crate::areas::context) fn drop_empty_replies_to_server_work(items: &mut Vec<Item>) {
-    let (mut running, mut is_under_way) = (BTreeSet::new(), false);
-    items.retain(|item| {
+/// Follows the server's own work from one reply to the next.
+#[derive(Clone, Default)]
+pub(in crate::areas::context) struct ServerWork {
+    running: BTreeSet<String>,
+    is_under_way: bool,
+}
+
+impl ServerWork {
+    /// False for a reply that said nothing while the server's work was under way. It is left out, so that the request
+    /// before it is sent again as it was. Asking the model to continue would end that work.
+    pub(in crate::areas::context) fn keeps(&mut self, item: &Item) -> bool {
         let Item::Assistant(exchange) = item else {
             if !matches!(item, Item::Notice(_)) {
-                running.clear();
-                is_under_way = false;
+                *self = Self::default();
             }
             return true;
         };
@@ -56,28 +83,37 @@ pub(in crate::areas::context) fn drop_empty_replies_to_server_work(items: &mut V
                 && (step.block.kind == BlockKind::Reasoning || is_blank(&step.block.text))
                 || step.native.get("container").is_some()
         };
-        if is_under_way && exchange.steps.iter().all(says_nothing) {
+        if self.is_under_way && exchange.steps.iter().all(says_nothing) {
             return false;
         }
         for Step { native, .. } in &exchange.steps {
-            running.remove(&native.text("tool_use_id"));
-            running.extend(is_server_call(native).then(|| native.text("id")));
+            self.running.remove(&native.text("tool_use_id"));
+            self.running.extend(is_server_call(native).then(|| native.text("id")));
         }
-        is_under_way = is_paused(exchange) || exchange.has_calls() && !running.is_empty();
+        self.is_under_way = is_paused(exchange) || exchange.has_calls() && !self.running.is_empty();
         true
-    });
+    }
 }
 
-/// A block's place in the context: the index of its item, and of its step in that.
+/// A block's place among some items: the index of its item, and of its step in that.
 pub(super) type Position = (usize, usize);
 
-/// The server's calls and results that can be sent: the pairs, and the calls that are still running.
+/// The server's calls and results that can be sent.
+pub(super) struct Sendable {
+    /// The pairs, and the calls that are still running.
+    pub(super) positions: BTreeSet<Position>,
+    /// False while a call is running, since a later item may yet take it out.
+    pub(super) is_final: bool,
+    /// The ids of the server's calls up to the end of these items.
+    pub(super) ids: WireIds,
+}
+
+/// Judges the server's blocks in items before which none of its calls was running.
 ///
 /// A call outlives its reply only if the server paused, or waits for the host's calls. Until its result arrives
 /// the API takes nothing from the user but results, so a call that cannot be waited for is left out.
-pub(super) fn sendable_server_blocks(items: &[Item]) -> BTreeSet<Position> {
+pub(super) fn sendable_server_blocks(items: &[Item], mut ids: WireIds) -> Sendable {
     let (mut sendable, mut running) = (BTreeSet::new(), BTreeMap::new());
-    let mut ids = WireIds::new(IdStyle::Plain(usize::MAX));
     for (item_index, item) in items.iter().enumerate() {
         let exchange = match item {
             Item::Assistant(exchange) => exchange,
@@ -109,6 +145,7 @@ pub(super) fn sendable_server_blocks(items: &[Item]) -> BTreeSet<Position> {
             running.clear();
         }
     }
+    let is_final = running.is_empty();
     sendable.extend(running.into_values());
-    sendable
+    Sendable { positions: sendable, is_final, ids }
 }

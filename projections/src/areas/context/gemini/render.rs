@@ -1,8 +1,10 @@
 //! Writing a request.
 
 use super::{SIGNATURE, UNSIGNED_CALL};
+use crate::Json;
 use crate::context::content::{PDF, joined_text, media};
 use crate::context::object::ToJson;
+use crate::context::renderer::FormatWriter;
 use crate::context::request::{Tool, unless_empty};
 use crate::context::wire_ids::{IdStyle, WireIds};
 use crate::context::{Api, Content, Context, Exchange, Item, Object, Outcome, RequestBody, Step};
@@ -12,40 +14,52 @@ use crate::schema::marks::is_blank;
 const MAX_CALL_ID_LEN: usize = 64;
 const MAX_TOOL_NAME_LEN: usize = 128;
 
-pub(in crate::areas::context) fn render(context: &Context, items: &[Item], _: &Api) -> RequestBody {
-    let mut writer =
-        Writer { contents: Vec::new(), said: Vec::new(), ids: WireIds::new(IdStyle::Plain(MAX_CALL_ID_LEN)) };
-    for item in items {
-        match item {
-            Item::User(content) | Item::Notice(content) => writer.said.extend(content.iter().map(user_part)),
-            Item::Assistant(exchange) => writer.exchange(exchange),
-            // `prepare` has made these the user's.
-            Item::System(_) | Item::Summary(_) => {}
-        }
-    }
-    writer.end_user_content();
-
-    let (mut functions, mut tools) = (Vec::new(), Vec::new());
-    for tool in context.tools() {
-        match tool {
-            // `parameters` takes only a subset of JSON Schema.
-            Tool::Function { fields, input_schema } => {
-                functions.push(fields.without("strict").with("parametersJsonSchema", input_schema));
+impl FormatWriter for Writer {
+    fn write(&mut self, items: Vec<Item>, contents: &mut Vec<Json>) {
+        for item in &items {
+            match item {
+                Item::User(content) | Item::Notice(content) => {
+                    self.said.extend(content.iter().map(user_part))
+                }
+                Item::Assistant(exchange) => self.exchange(exchange),
+                // `prepare` has made these the user's.
+                Item::System(_) | Item::Summary(_) => {}
             }
-            Tool::Native(json) => tools.push(json),
         }
+        contents.extend(self.contents.drain(..).map(Object::to_json));
     }
-    if !functions.is_empty() {
-        tools.insert(0, Object::default().with("functionDeclarations", functions).to_json());
+
+    fn finish(mut self: Box<Self>, mut contents: Vec<Json>, context: &Context, _: &Api) -> RequestBody {
+        self.end_user_content();
+        contents.extend(self.contents.into_iter().map(Object::to_json));
+
+        let (mut functions, mut tools) = (Vec::new(), Vec::new());
+        for tool in context.tools() {
+            match tool {
+                // `parameters` takes only a subset of JSON Schema.
+                Tool::Function { fields, input_schema } => {
+                    functions.push(fields.without("strict").with("parametersJsonSchema", input_schema));
+                }
+                Tool::Native(json) => tools.push(json),
+            }
+        }
+        if !functions.is_empty() {
+            tools.insert(0, Object::default().with("functionDeclarations", functions).to_json());
+        }
+        let instructions =
+            context.instructions().map(|text| Object::default().with("parts", vec![text_part(text)]));
+        RequestBody::new("contents", contents)
+            .with_some("tools", unless_empty(tools))
+            .with_some("systemInstruction", instructions)
     }
-    let instructions =
-        context.instructions().map(|text| Object::default().with("parts", vec![text_part(text)]));
-    RequestBody::new("contents", writer.contents)
-        .with_some("tools", unless_empty(tools))
-        .with_some("systemInstruction", instructions)
+
+    fn boxed_clone(&self) -> Box<dyn FormatWriter> {
+        Box::new(self.clone())
+    }
 }
 
-struct Writer {
+#[derive(Clone)]
+pub(in crate::areas::context) struct Writer {
     contents: Vec<Object>,
     /// The parts of the next user content.
     said: Vec<Object>,
@@ -53,6 +67,10 @@ struct Writer {
 }
 
 impl Writer {
+    pub(in crate::areas::context) fn new() -> Self {
+        Self { contents: Vec::new(), said: Vec::new(), ids: WireIds::new(IdStyle::Plain(MAX_CALL_ID_LEN)) }
+    }
+
     fn push(&mut self, role: &str, parts: Vec<Object>) {
         if !parts.is_empty() {
             self.contents.push(Object::default().with("role", role).with("parts", parts));

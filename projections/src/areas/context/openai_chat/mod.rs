@@ -5,7 +5,7 @@ mod render;
 mod stream;
 
 pub(super) use read::{read, read_message};
-pub(super) use render::render;
+pub(super) use render::Writer;
 pub(super) use stream::Events;
 
 /// The fields in which servers add reasoning or its signature to a message, and which they may need back.

@@ -6,30 +6,39 @@ use crate::context::content::{PDF, data_url, media};
 use crate::context::gemini::UNSIGNED_CALL;
 use crate::context::object::ToJson;
 use crate::context::profiles::{Pdfs, Profile};
+use crate::context::renderer::FormatWriter;
 use crate::context::request::{Tool, unless_empty};
 use crate::context::wire_ids::{WireIds, tool_name};
 use crate::context::{Api, Content, Context, Exchange, Item, Object, RequestBody, Step};
 use crate::replies::BlockKind;
 use crate::schema::marks::is_blank;
 
-pub(in crate::areas::context) fn render(context: &Context, items: &[Item], api: &Api) -> RequestBody {
-    let profile = api.profile();
-    // Replies of any server that was not named are recorded as OpenAI's, so that name proves nothing.
-    let vendor = Some(api.provider()).filter(|vendor| vendor != api.format.vendor());
-    let mut writer = Writer { profile, vendor, messages: Vec::new(), ids: WireIds::new(profile.call_ids) };
-    writer.messages.extend(context.instructions().map(|text| Object::of_role("system", text)));
-    for item in items {
-        match item {
-            Item::System(text) => writer.messages.push(Object::of_role("system", text.as_str())),
-            Item::User(content) | Item::Notice(content) => writer.user(content.iter().collect()),
-            Item::Assistant(exchange) => writer.exchange(exchange),
-            // `prepare` has made it the user's.
-            Item::Summary(_) => {}
+impl FormatWriter for Writer {
+    fn write(&mut self, items: Vec<Item>, messages: &mut Vec<Json>) {
+        for item in &items {
+            match item {
+                Item::System(text) => self.messages.push(Object::of_role("system", text.as_str())),
+                Item::User(content) | Item::Notice(content) => self.user(content.iter().collect()),
+                Item::Assistant(exchange) => self.exchange(exchange),
+                // `prepare` has made it the user's.
+                Item::Summary(_) => {}
+            }
         }
+        // The last one stays, since its role decides what may follow.
+        messages.extend(self.messages.drain(..self.messages.len().saturating_sub(1)).map(Object::to_json));
     }
-    RequestBody::new("messages", writer.messages)
-        .with_some("tools", unless_empty(context.tools().map(tool).collect()))
-        .with_some("cache_control", api.cache.mark().filter(|_| profile.takes_cache_field))
+
+    fn finish(self: Box<Self>, mut messages: Vec<Json>, context: &Context, api: &Api) -> RequestBody {
+        messages.extend(self.messages.into_iter().map(Object::to_json));
+        messages.splice(0..0, context.instructions().map(|text| Object::of_role("system", text).to_json()));
+        RequestBody::new("messages", messages)
+            .with_some("tools", unless_empty(context.tools().map(tool).collect()))
+            .with_some("cache_control", api.cache.mark().filter(|_| self.profile.takes_cache_field))
+    }
+
+    fn boxed_clone(&self) -> Box<dyn FormatWriter> {
+        Box::new(self.clone())
+    }
 }
 
 fn tool(tool: Tool) -> Json {
@@ -41,7 +50,8 @@ fn tool(tool: Tool) -> Json {
     }
 }
 
-struct Writer {
+#[derive(Clone)]
+pub(in crate::areas::context) struct Writer {
     profile: &'static Profile,
     vendor: Option<String>,
     messages: Vec<Object>,
@@ -49,6 +59,13 @@ struct Writer {
 }
 
 impl Writer {
+    pub(in crate::areas::context) fn new(api: &Api) -> Self {
+        let profile = api.profile();
+        // Replies of any server that was not named are recorded as OpenAI's, so that name proves nothing.
+        let vendor = Some(api.provider()).filter(|vendor| vendor != api.format.vendor());
+        Self { profile, vendor, messages: Vec::new(), ids: WireIds::new(profile.call_ids) }
+    }
+
     fn user(&mut self, parts: Vec<&Content>) {
         let content = match parts[..] {
             [] => return,

@@ -6,7 +6,7 @@ mod render;
 mod stream;
 
 pub(super) use read::{read, read_message};
-pub(super) use render::render;
+pub(super) use render::Writer;
 pub(super) use stream::Events;
 
 use super::content::{PDF, data_url};

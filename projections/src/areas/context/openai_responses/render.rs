@@ -7,6 +7,7 @@ use super::{MCP_APPROVAL_REQUEST, input_part, message};
 use crate::Json;
 use crate::context::object::ToJson;
 use crate::context::profiles::canonical_name;
+use crate::context::renderer::FormatWriter;
 use crate::context::request::{Tool, unless_empty};
 use crate::context::wire_ids::{IdStyle, WireIds, tool_name};
 use crate::context::{Api, Content, Context, Exchange, Item, Object, Outcome, RequestBody, Step};
@@ -19,24 +20,28 @@ const MAX_CALL_ID_LEN: usize = 64;
 /// The host's calls that the API refuses without their item id.
 const NEED_THEIR_ID: [&str; 3] = ["computer_call", "local_shell_call", MCP_APPROVAL_REQUEST];
 
-pub(in crate::areas::context) fn render(context: &Context, items: &[Item], api: &Api) -> RequestBody {
-    let mut writer = Writer {
-        input: Vec::new(),
-        call_ids: WireIds::new(IdStyle::Plain(MAX_CALL_ID_LEN)),
-        item_ids: WireIds::new(IdStyle::Plain(usize::MAX)),
-        max_tool_name_len: api.profile().max_tool_name_len,
-    };
-    for item in items {
-        match item {
-            Item::System(text) => writer.input.push(Object::of_role("developer", text.as_str())),
-            Item::Summary(summary) => writer.summary(summary, api),
-            Item::User(content) | Item::Notice(content) => writer.user(content),
-            Item::Assistant(exchange) => writer.exchange(exchange),
+impl FormatWriter for Writer {
+    fn write(&mut self, items: Vec<Item>, input: &mut Vec<Json>) {
+        for item in &items {
+            match item {
+                Item::System(text) => self.input.push(Object::of_role("developer", text.as_str())),
+                Item::Summary(summary) => self.summary(summary),
+                Item::User(content) | Item::Notice(content) => self.user(content),
+                Item::Assistant(exchange) => self.exchange(exchange),
+            }
         }
+        input.extend(self.input.drain(..).map(Object::to_json));
     }
-    RequestBody::new("input", writer.input)
-        .with_some("tools", unless_empty(context.tools().map(tool).collect()))
-        .with_some("instructions", context.instructions())
+
+    fn finish(self: Box<Self>, input: Vec<Json>, context: &Context, _: &Api) -> RequestBody {
+        RequestBody::new("input", input)
+            .with_some("tools", unless_empty(context.tools().map(tool).collect()))
+            .with_some("instructions", context.instructions())
+    }
+
+    fn boxed_clone(&self) -> Box<dyn FormatWriter> {
+        Box::new(self.clone())
+    }
 }
 
 fn tool(tool: Tool) -> Json {
@@ -51,7 +56,9 @@ fn tool(tool: Tool) -> Json {
     }
 }
 
-struct Writer {
+#[derive(Clone)]
+pub(in crate::areas::context) struct Writer {
+    provider: String,
     input: Vec<Object>,
     call_ids: WireIds,
     item_ids: WireIds,
@@ -59,6 +66,16 @@ struct Writer {
 }
 
 impl Writer {
+    pub(in crate::areas::context) fn new(api: &Api) -> Self {
+        Self {
+            provider: api.provider(),
+            input: Vec::new(),
+            call_ids: WireIds::new(IdStyle::Plain(MAX_CALL_ID_LEN)),
+            item_ids: WireIds::new(IdStyle::Plain(usize::MAX)),
+            max_tool_name_len: api.profile().max_tool_name_len,
+        }
+    }
+
     fn user(&mut self, content: &[Content]) {
         if !content.is_empty() {
             self.input.push(message("user", content.iter().map(input_part).collect()));
@@ -66,9 +83,9 @@ impl Writer {
     }
 
     /// The vendor's own compacted context, without the items that only a client knows, or else our summary.
-    fn summary(&mut self, summary: &Compacted, api: &Api) {
+    fn summary(&mut self, summary: &Compacted) {
         let replacement =
-            summary.replacement.as_ref().filter(|_| canonical_name(&summary.provider) == api.provider());
+            summary.replacement.as_ref().filter(|_| canonical_name(&summary.provider) == self.provider);
         let list = |json: &Json| {
             json.decode().ok().or_else(|| json.decode::<Object>().ok()?.get("output")?.decode().ok())
         };
