@@ -79,6 +79,9 @@ impl Stats {
         if app.json {
             return out.json(&report).map(|()| status).map_err(Failure::from);
         }
+        if report.sessions.is_empty() {
+            crate::terminal::note("no session matches, or none used anything in that period");
+        }
         let tables = [
             self.by.contains(&By::Session).then(|| sessions_table(&report)),
             (!columns.is_empty()).then(|| groups_table(&report, &columns)),

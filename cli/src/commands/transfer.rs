@@ -56,7 +56,7 @@ struct Target {
     /// If no keys are set, ask the cloud's metadata service for this machine's role
     #[arg(long)]
     ambient_credentials: bool,
-    /// Check every byte that the receiving side has, and send again what it has lost
+    /// Check every byte that the receiving side has, and restore what it has lost
     #[arg(long)]
     verify: bool,
 }
