@@ -117,7 +117,7 @@ pub fn tool() -> Result {
         let (mut agent, mut total) =
             (Agent::new(&store(folder.path(), Durability::Synced)?)?, Duration::ZERO);
         for _ in 0..STEPS {
-            let (request, reply) = (agent.request()?, ModelReply::from_anthropic(agent.response())?);
+            let (request, reply) = (agent.request()?, ModelReply::from_anthropic(&agent.response())?);
             let output = agent.prose.body();
             total += timed(|| agent.use_tool(request, reply, output))?;
         }
