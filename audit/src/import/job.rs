@@ -13,11 +13,12 @@ use super::recorder::Mapped;
 use super::repeats::Repeats;
 use super::sink::Sink;
 use super::target::Target;
+use super::writer::Writer;
 use super::{Format, Imported, jsonl};
 use crate::loose::Loose;
 use crate::observer::report_progress;
 use crate::view::text::counted;
-use crate::{Observer, Result};
+use crate::{Error, Observer, Result};
 
 const MAX_LISTED_DROPS: usize = 20;
 /// No record of any format is shorter.
@@ -33,11 +34,24 @@ pub(super) struct Shared {
     pub(super) planned: HashSet<SessionId>,
     pub(super) links: Links,
     pub(super) novelties: Novelties,
+    /// The last session, which is synced and closed while the next file is read.
+    pub(super) closing: Option<(SessionId, Writer)>,
+    /// The sessions that could not be closed, and why.
+    pub(super) unclosed: Vec<(SessionId, Error)>,
     unmarked_copies: Repeats,
     listings: HashMap<PathBuf, Vec<PathBuf>>,
 }
 
 impl Shared {
+    /// Call it before opening a session for writing, since that may be the one that is being closed.
+    pub(super) fn wait_for_closing(&mut self) {
+        if let Some((id, writer)) = self.closing.take()
+            && let Err(error) = writer.finish()
+        {
+            self.unclosed.push((id, error));
+        }
+    }
+
     /// The files under a folder, down to `depth`. Links are not followed.
     pub(super) fn files_under(&mut self, folder: &Path, depth: usize) -> &[PathBuf] {
         self.listings.entry(folder.into()).or_insert_with(|| {

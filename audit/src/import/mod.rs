@@ -111,12 +111,14 @@ pub struct Importer {
     shared: Shared,
     /// The session of the trajectory that refers to each file.
     referrers: HashMap<PathBuf, SessionId>,
+    /// It is the last field, so that it is let go only once every session is closed.
+    claim: Option<Claim>,
 }
 
 impl Importer {
-    /// An importer into `store`. Each session is synced when it is done, so `Written` durability will do.
+    /// An importer into `store`. Every session is synced before the import returns, so `Written` durability will do.
     pub fn new(store: Store) -> Self {
-        Self { store, shared: Shared::default(), referrers: HashMap::new() }
+        Self { store, shared: Shared::default(), referrers: HashMap::new(), claim: None }
     }
 
     /// Reads a file again if an older importer read it, into a session that supersedes the old one. The old one is
@@ -154,7 +156,7 @@ impl Importer {
         if transcripts.is_empty() {
             return Ok(report);
         }
-        let _claim = claim(&self.store, observer)?;
+        self.claim = Some(claim(&self.store, observer)?);
         self.shared.planned = transcripts.iter().map(|it| it.header.id.clone()).collect();
         let (mut done_bytes, total_bytes) = (0, transcripts.iter().map(Transcript::len_bytes).sum());
         for transcript in &transcripts {
@@ -164,6 +166,11 @@ impl Importer {
                 Ok(sessions) => report.sessions.extend(sessions),
                 Err(error) => report_failure(observer, error.in_file(transcript.path()))?,
             }
+        }
+        self.shared.wait_for_closing();
+        for (id, error) in self.shared.unclosed {
+            report.sessions.retain(|session| session.session_id != id);
+            report_failure(observer, error.at(&id))?;
         }
         report.novelties = self.shared.novelties.into_list();
         report.outdated_sessions = self.shared.outdated_count;

@@ -58,6 +58,7 @@ impl Sink {
             }
         }
         if let Some(old) = &target.replaces {
+            job.shared.wait_for_closing();
             refresh::supersede(job.store, old, &target.id)?;
             job.repeats().hand_over(old, &target.id);
         }
@@ -224,6 +225,7 @@ impl Sink {
     }
 
     fn reopen(&self, job: &mut Job<'_>) -> Result<Writer> {
+        job.shared.wait_for_closing();
         let session = job.store.open_session(self.id())?;
         job.warnings.other.extend(crate::view::torn_tail(&session));
         if session.state().next_sequence() != self.next_sequence {
@@ -233,11 +235,15 @@ impl Sink {
     }
 
     fn close(&mut self) -> Result<()> {
-        if let Some(writer) = self.writer.take() {
-            let next = writer.finish()?;
-            self.report.appended += next.0 - std::mem::replace(&mut self.next_sequence, next).0;
-        }
-        Ok(())
+        self.end_writing()?.map_or(Ok(()), Writer::finish)
+    }
+
+    /// Waits until all that was sent is written, and gives the writer, which is then closing the session.
+    fn end_writing(&mut self) -> Result<Option<Writer>> {
+        let Some(mut writer) = self.writer.take() else { return Ok(None) };
+        let next = writer.end()?;
+        self.report.appended += next.0 - std::mem::replace(&mut self.next_sequence, next).0;
+        Ok(Some(writer))
     }
 
     /// Writes and syncs what is pending, and lets go of the session until there is more.
@@ -248,7 +254,10 @@ impl Sink {
 
     pub(super) fn finish(mut self, job: &mut Job<'_>) -> Result<()> {
         self.ledger.note_end();
-        self.release(job)?;
+        self.flush(job)?;
+        let closing = self.end_writing()?;
+        job.shared.wait_for_closing();
+        job.shared.closing = closing.map(|writer| (self.id().clone(), writer));
         if self.report.appended > 0 {
             self.repeat_erasures(job)?;
         }
@@ -264,6 +273,7 @@ impl Sink {
             if !matches!(reader.latest(&[Kind::TextErased]), Ok(Some(_))) {
                 continue;
             }
+            job.shared.wait_for_closing();
             if let Some((_, error)) = job.store.erase_from_copy(original, id)?.skipped.pop() {
                 return Err(error.into());
             }

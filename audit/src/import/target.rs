@@ -68,6 +68,7 @@ impl Target {
                 Slot::Free => break,
                 Slot::Holds(held) => {
                     if let Some(old) = &target.replaces {
+                        job.shared.wait_for_closing();
                         refresh::supersede(job.store, old, &held.id)?;
                     }
                     return Ok(Self { earlier: target.earlier, first_id: target.first_id, ..held });

@@ -103,7 +103,8 @@ impl Past for StoredPast<'_> {
         let (dir, state) = (self.dir, self.state);
         if self.is_used_once && count.is_none() {
             let sources = &mut Stored { dir, views: self.views };
-            let context = fold_history(dir, state).and_then(|history| Context::of_owned_history(history, sources));
+            let context =
+                fold_history(dir, state).and_then(|history| Context::of_owned_history(history, sources));
             return set_aside(&mut self.error, context);
         }
         self.history()?;
