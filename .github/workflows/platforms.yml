@@ -69,6 +69,7 @@ jobs:
       - name: Test the wheel
         run: |
           wheels=(dist/*.whl)
-          python -m pip install pytest "${wheels[0]}[langgraph,openai-agents,claude-agent,testing]"
+          python -m pip install pytest anthropic langgraph-checkpoint-conformance langgraph-checkpoint-sqlite \
+            "${wheels[0]}[langgraph,openai-agents,claude-agent,testing]"
           # Not by `python -m` from python/, where the sources would hide the installed package.
           pytest python/tests

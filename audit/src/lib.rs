@@ -3,6 +3,8 @@
 //! This is the `sessionlog` command as a library. A question takes a [`Scope`], which is one session or the
 //! whole store, and gives an answer that serialises to the command's JSON. Long work reports to an [`Observer`].
 //!
+//! Its API may change in any release, so pin the exact version. The command's JSON is the stable interface.
+//!
 //! ```
 //! use sessionlog::Store;
 //! use sessionlog_audit::import::{Importer, Input};

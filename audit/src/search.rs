@@ -21,16 +21,17 @@ const UNSEARCHED: [Kind; 5] = [
     Kind::UsageItemized,
     Kind::ContextFillRecorded,
 ];
-/// These make up nearly all of a log, and their rows say little that is not stored in them as text.
-const SIFTED: [Kind; 7] = [
+/// These make up nearly all of a log. All that their rows say is stored in them as text, but for numbers and `ROW_WORDS`.
+const SIFTED: [Kind; 6] = [
     Kind::UserMessage,
     Kind::AssistantReply,
-    Kind::CallAuthorized,
     Kind::ToolExecStart,
     Kind::ToolExecEnd,
     Kind::CallObserved,
     Kind::SourceRecord,
 ];
+const ROW_WORDS: &str =
+    "attachment encrypted exit human verification goal injected text image document opaque";
 const BEFORE_BYTES: usize = 30;
 const AFTER_COLUMNS: usize = 60;
 
@@ -118,7 +119,8 @@ impl Query {
             (session.replay(Filter::new().exclude(UNSEARCHED))?, Rows::new(session.id()));
         let (mut has_blobs, mut title) = (false, None);
         // The rows have missed the replies before this one that the sieve held back.
-        let mut missed_replies = session.replay(Filter::new().only([Kind::AssistantReply]))?.peekable();
+        let mut missed_replies =
+            session.replay(Filter::new().only([Kind::AssistantReply]).without_bodies())?.peekable();
         while let Some(event) = replay.next_where(|stored| self.may_match(stored, has_blobs)) {
             let event = with_whole_output(event?, session)?;
             has_blobs |= event.kind() == Kind::ArtifactSaved;
@@ -175,7 +177,12 @@ fn sieve(text: &str) -> Option<regex::bytes::Regex> {
     const MIN_WORD_BYTES: usize = 3;
     // JSON may escape even a digit or a letter, and the long s and the Kelvin sign match s and k.
     const ESCAPED_LETTER: &str = r"\\u(?:003[0-9]|00[4-7][0-9a-f]|017f|212a)";
-    let word = text.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|word| word.len())?;
+    let must_be_stored =
+        |word: &&str| word.parse::<u64>().is_err() && !ROW_WORDS.contains(&word.to_ascii_lowercase());
+    let word = text
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(must_be_stored)
+        .max_by_key(|word| word.len())?;
     let sieve = regex::bytes::Regex::new(&format!("(?i){word}|{ESCAPED_LETTER}"));
     sieve.ok().filter(|_| word.len() >= MIN_WORD_BYTES)
 }

@@ -8,6 +8,8 @@ use sessionlog_audit::{Scope, sessions};
 use crate::failure::{Failure, Result};
 use crate::terminal::{Out, warn};
 
+pub(crate) const STRAY_ADVICE: &str = "Its name is no session id, or another folder has that id. If it is a session, rename it in lowercase to a free id";
+
 pub(crate) struct App {
     store_path: Option<PathBuf>,
     /// The script that runs the command inside an interpreter, if there is one.
@@ -44,10 +46,7 @@ impl App {
     pub(crate) fn whole_store(&self) -> Result<Store> {
         let store = self.reading()?;
         for folder in store.stray_folders()? {
-            let folder = folder.display();
-            warn(format_args!(
-                "passed over {folder}: its name is no session id. If it is a session, rename it in lowercase"
-            ));
+            warn(format_args!("passed over {}. {STRAY_ADVICE}", folder.display()));
         }
         Ok(store)
     }

@@ -121,6 +121,7 @@ impl Replay {
     }
 
     /// Whether the event that it gave last was the last of its batch.
+    #[doc(hidden)]
     pub fn ends_batch(&self) -> bool {
         self.cursor.ends_batch()
     }

@@ -27,14 +27,21 @@ pub(super) fn replace_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Res
         let file = filled(Replacement::new(path).map_err(Error::Write)?, fill)?;
         file.finish().map_err(Error::Write)
     };
-    write().map_err(|error| if matches!(error, Error::Write(_)) { error.in_file(path) } else { error })
+    write().map_err(|error| writing(path, error))
+}
+
+/// Names the place, if the error is one of writing.
+fn writing(path: &Path, error: Error) -> Error {
+    if matches!(error, Error::Write(_)) { error.in_file(path) } else { error }
 }
 
 /// All that `fill` writes, so that a failure halfway leaves no output that looks complete. If it is long, it waits in
 /// a temporary file.
 pub(super) fn made_whole(fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<impl Read> {
     const IN_MEMORY_BYTES: usize = 8 << 20;
-    let mut content = filled(tempfile::spooled_tempfile(IN_MEMORY_BYTES), fill)?;
+    let in_temporary_folder = |error| writing(&tempfile::env::temp_dir(), error);
+    let mut content =
+        filled(tempfile::spooled_tempfile(IN_MEMORY_BYTES), fill).map_err(in_temporary_folder)?;
     content.rewind().map_err(Error::Write)?;
     Ok(content)
 }

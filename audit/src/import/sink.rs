@@ -278,7 +278,7 @@ impl Sink {
                 return Err(error.into());
             }
             job.warnings.other.push(format!(
-                "text was erased from {original}, and now from the events that {id} repeats. Its other events may hold it: erase again"
+                "text was erased from {original}, and {id} may hold it wherever it does not repeat that session exactly: erase again"
             ));
         }
         Ok(())

@@ -87,6 +87,10 @@ impl Erase {
                 status = Status::Refused;
             }
         }
+        for folder in store.stray_folders()?.iter().filter(|_| family.is_none()) {
+            warn(format_args!("{} was not searched. {}", folder.display(), crate::app::STRAY_ADVICE));
+            status = Status::Refused;
+        }
         let unreached: Vec<_> = skipped.iter().map(|(log, _)| name(log)).collect();
         for (log, error) in skipped {
             status = status
@@ -127,7 +131,7 @@ impl Erase {
     ) -> Result<Option<u64>> {
         let Some(url) = &self.remote else { return Ok(None) };
         let (remote, mut count) = (sessionlog::remote::Remote::open(url)?, 0);
-        for id in remote.sessions_ahead_of(store)? {
+        for id in remote.sessions_with_unpulled_events(store)? {
             // Whether a session that we lack belongs to the family cannot be told from here.
             if family.as_ref().is_none_or(|family| family.contains(&id)) {
                 *status = Status::Refused.max(*status);

@@ -123,6 +123,49 @@ fn a_replica_erases_from_the_forks_that_only_it_has() {
 }
 
 #[test]
+#[cfg(feature = "remote")]
+fn a_replica_s_fork_loses_what_its_source_lost_and_nothing_else() {
+    let (scratch, mut lines) =
+        (Scratch::new(), vec![json!({"type": "session_configured", "payload": {"workspace_root": "/w"}})]);
+    let said = [
+        "hunter22",
+        "continue",
+        "correct the horse",
+        "Tr0ub4dor99 ok",
+        "Tr0ub4dor99-prod",
+        r#"{"p":"ab\"cd9XYZ"}"#,
+    ];
+    let deltas = ["correct", "-x9", "horse", "-Q7"];
+    for (kind, content) in
+        said.map(|it| ("user_message", it)).into_iter().chain(deltas.map(|it| ("reasoning_delta", it)))
+    {
+        lines.push(json!({"type": kind, "turn_id": "t", "time": "2026-01-01T00:00:00Z", "payload": {"content": content}}));
+    }
+    scratch.append("s", jsonl(lines)).expect(0);
+    let url = format!("file://{}", scratch.path("bucket").display());
+    scratch.text(&["push", &url]);
+    scratch.text(&["pull", &url, "--store", "replica"]);
+    scratch.text(&["fork", "s", "--as", "own", "--store", "replica"]);
+    scratch.text(&["send", "own", r#"Use ab"cd9XYZ, and continue"#, "--store", "replica"]);
+    for secret in ["hunter22", "correct-x9horse-Q7", "Tr0ub4dor99-prod", "Tr0ub4dor99", r#"ab"cd9XYZ"#] {
+        scratch.run_with_input(&["erase", "--apply", "--remote", &url], secret.as_bytes()).expect(0);
+    }
+    assert_contains(
+        &scratch.run(&["pull", &url, "--store", "replica"]).expect(0).stderr,
+        &["erase here too"],
+    );
+
+    let contents = |id| {
+        let events = scratch.lines(&["log", id, "--store", "replica"]);
+        Vec::from_iter(
+            events.iter().filter_map(|event| event["payload"]["content"].as_str().map(str::to_owned)),
+        )
+    };
+    assert_eq!(contents("s")[..3], ["********", "continue", "correct the horse"]);
+    assert_eq!(contents("own"), [contents("s"), vec!["Use *********, and continue".into()]].concat());
+}
+
+#[test]
 fn what_could_not_be_erased_is_named() {
     let scratch = leaky();
     let held = sessionlog::Store::open(scratch.path("store")).unwrap().open_session("fork").unwrap();
@@ -139,6 +182,8 @@ fn what_could_not_be_erased_is_named() {
         &["the session s: the text stays in an id"],
     );
     assert_eq!(holders(&scratch, "store/sessions/fork"), 0);
+    std::fs::rename(scratch.path("store/sessions/s"), scratch.path("store/sessions/Backup")).unwrap();
+    assert_contains(&erase(&scratch, &["--apply"]).expect(1).stderr, &["Backup was not searched"]);
     assert_contains(&scratch.run_with_input(&["erase"], b"ab\n").expect(1).stderr, &["at least 4 bytes"]);
 }
 

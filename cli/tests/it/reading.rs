@@ -230,3 +230,41 @@ fn log_and_why_show_what_widens_or_limits_the_agent() {
     assert!(!log.contains("encrypted"), "{log}");
     assert_contains(&scratch.text(&["why", "s", "c"]), &["granting everything under /"]);
 }
+
+#[test]
+fn a_text_is_found_wherever_the_same_regular_expression_is() {
+    use sessionlog_audit::search::Query;
+
+    let store =
+        sessionlog::Store::open(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/golden/format-2/store"))
+            .unwrap();
+    let scope = sessionlog_audit::Scope::session(&store, "Every-Kind").unwrap();
+    let hits = |query: Query| {
+        let mut hits = Vec::new();
+        query
+            .run(&scope, &mut (), |hit| {
+                hits.push((hit.sequence, hit.excerpt));
+                Ok(())
+            })
+            .unwrap();
+        hits
+    };
+    // The words that rows add to what is stored.
+    let words = [
+        "[attachment: ",
+        "encrypted",
+        "exit 1",
+        "image",
+        "document",
+        "opaque",
+        "continuation",
+        "mode",
+        "bash c",
+    ];
+    let found = words.map(|word| {
+        let by_text = hits(Query::text(word).unwrap());
+        assert_eq!(by_text, hits(Query::regex(&word.replace('[', "\\[")).unwrap()), "{word}");
+        !by_text.is_empty()
+    });
+    assert_eq!(found[..2], [true; 2]);
+}

@@ -1,68 +1,104 @@
 //! Carrying an erasure over to a session that it did not reach.
 //!
-//! The erased text is recorded nowhere. But where a copy still has an event whole, and the original has it with
-//! `*` in places, the difference is that text.
+//! The erased text is recorded nowhere. But where the copy still has an event whole, and the original has it with `*`
+//! in places, the same places are masked in the copy. What stood there is also erased from the copy's other events, if
+//! it is unusual enough not to be anything else.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::journal::Journal;
 use super::{EraseReport, Erasure};
 use crate::artifacts::ArtifactKind;
-use crate::erasure::{Patch, Secrets, visit_texts};
+use crate::erasure::{Patch, Places, Secrets, visit_texts};
 use crate::{
-    Actor, ApplyMode, Event, Filter, Kind, Payload, Reader, RefusalCode, Result, Seq, Store, Timestamp,
+    Actor, ApplyMode, Event, Filter, Json, Kind, Payload, Reader, RefusalCode, Result, Seq, Store, Timestamp,
 };
 
 /// What an event and its copy have in common: a time and a kind. A fork keeps sequences too, but an import does not.
 type EventKey = (Timestamp, Kind);
 
 impl Store {
-    /// Erases from `copy` the text that was erased from `original`, as far as the two have the same events.
+    /// Erases from `copy` what was erased from `original`, as far as the two have the same events.
     ///
-    /// It is for a copy that the erasure could not reach: a fork on another host, or a second import. A pull and
-    /// an import call it themselves.
+    /// It is for a copy that the erasure could not reach: a fork on another host, or a second import.
     ///
     /// # Errors and durability
     ///
     /// As for [`erase`](Self::erase), and [`Error::NotFound`](crate::Error::NotFound).
+    #[doc(hidden)]
     pub fn erase_from_copy(&self, original: impl AsRef<str>, copy: impl AsRef<str>) -> Result<EraseReport> {
         let (original, copy) = (self.reader(original)?, self.reader(copy)?);
-        let texts = erased_texts(&original, &copy)?;
-        if texts.is_empty() {
+        let Difference { places, texts } = Difference::between(&original, &copy)?;
+        // A title or a preview holds only a piece of the text. Erasing that piece everywhere would take too much.
+        let is_whole = |text: &&String| !texts.iter().any(|other| is_piece_of(text, other));
+        let texts: BTreeSet<_> =
+            texts.iter().filter(|it| Secrets::is_distinctive(it)).filter(is_whole).cloned().collect();
+        if places.is_empty() && texts.is_empty() {
             return Ok(EraseReport::default());
         }
-        let erasure = Erasure::new(Secrets::any_of(texts)?).actor(Actor::system()).only([copy.id]);
+        let erasure = Erasure::new(Secrets::at_places(places, texts)?).actor(Actor::system()).only([copy.id]);
         self.erase(&erasure, ApplyMode::Apply)
     }
 }
 
-fn erased_texts(original: &Reader, copy: &Reader) -> Result<BTreeSet<String>> {
-    let journal = Journal::read(&original.dir)?;
-    let mut texts = BTreeSet::new();
-    if journal.last_erasure.is_none() {
-        return Ok(texts);
-    }
-    let mut masked = BTreeMap::<EventKey, Vec<Vec<Vec<u8>>>>::new();
-    for event in original.replay(Filter::new())? {
-        let event = event?;
-        if journal.has_changed(event.sequence) {
-            masked.entry(key(&event)).or_default().push(contents(original, event)?);
+/// What a copy has that is masked in its original.
+#[derive(Default)]
+struct Difference {
+    places: Places,
+    texts: BTreeSet<String>,
+}
+
+impl Difference {
+    fn between(original: &Reader, copy: &Reader) -> Result<Self> {
+        let (originals, mut difference) = (erased_events(original)?, Self::default());
+        if originals.is_empty() {
+            return Ok(difference);
         }
-    }
-    for event in copy.replay(Filter::new())? {
-        let event = event?;
-        let Some(candidates) = masked.get(&key(&event)) else { continue };
-        let is_artifact = matches!(event.payload, Payload::ArtifactSaved(_));
-        let whole = contents(copy, event)?;
-        for (whole, masked) in candidates.iter().flat_map(|masked| whole.iter().zip(masked)) {
-            // A background log may have grown on one side.
-            if whole.len() == masked.len() || is_artifact {
-                texts.extend(under_masks(whole, masked));
+        for event in copy.replay(Filter::new())? {
+            let event = event?;
+            let Some(candidates) = originals.get(&key(&event)) else { continue };
+            let (sequence, kind, whole) = (event.sequence, event.kind(), contents(copy, event)?);
+            // A text that is all `*` fits any other of its length, so the closest of the candidates is the same event.
+            let fitting = candidates.iter().filter_map(|masked| masks(&whole, masked, kind));
+            let masked_bytes =
+                |masks: &Vec<Vec<Patch>>| masks.iter().flatten().map(|it| it.bytes.0.len()).sum::<usize>();
+            for (index, patches) in fitting.min_by_key(masked_bytes).into_iter().flatten().enumerate() {
+                // A delta ends anywhere, so what is masked in one says nothing about other text.
+                if !matches!(kind, Kind::ReasoningDelta | Kind::AssistantWorklogCommit) {
+                    patches.iter().for_each(|patch| difference.note_text(&whole[index], patch));
+                }
+                if !patches.is_empty() {
+                    difference.places.insert((sequence, index), patches);
+                }
             }
         }
+        Ok(difference)
     }
-    // A title or a delta holds only a piece of the text. Erasing that piece everywhere would take too much.
-    Ok(texts.iter().filter(|text| !texts.iter().any(|other| is_piece_of(text, other))).cloned().collect())
+
+    fn note_text(&mut self, whole: &[u8], mask: &Patch) {
+        let Ok(text) = str::from_utf8(&whole[mask.offset as usize..][..mask.bytes.0.len()]) else { return };
+        self.texts.insert(text.into());
+        // It may have stood inside JSON.
+        self.texts.extend(format!("\"{text}\"").parse::<Json>().and_then(|json| json.decode()));
+    }
+}
+
+/// The contents of each event that was erased from, and of any other with the same key.
+fn erased_events(session: &Reader) -> Result<BTreeMap<EventKey, Vec<Vec<Vec<u8>>>>> {
+    let (journal, mut events) = (Journal::read(&session.dir)?, BTreeMap::<_, Vec<_>>::new());
+    if journal.last_erasure.is_none() {
+        return Ok(events);
+    }
+    let mut replay = session.replay(Filter::new())?;
+    while let Some(event) = replay.next_where(|stored| journal.has_changed(stored.sequence)) {
+        events.entry(key(&event?)).or_default();
+    }
+    let mut replay = session.replay(Filter::new())?;
+    while let Some(event) = replay.next_where(|stored| events.contains_key(&(stored.time, stored.kind))) {
+        let event = event?;
+        events.entry(key(&event)).or_default().push(contents(session, event)?);
+    }
+    Ok(events)
 }
 
 fn key(event: &Event) -> EventKey {
@@ -86,20 +122,21 @@ fn contents(session: &Reader, mut event: Event) -> Result<Vec<Vec<u8>>> {
     Ok(contents)
 }
 
-/// What `whole` has where `masked` is masked. Nothing if they differ in any other way.
-fn under_masks(whole: &[u8], masked: &[u8]) -> Vec<String> {
-    let mut texts = Vec::new();
-    for Patch { offset, bytes, .. } in Patch::between(whole, masked) {
-        let is_masked_text = bytes.0.iter().all(|byte| *byte == b'*');
-        let is_masked_number =
-            matches!(&bytes.0[..], [b'0', rest @ ..] if rest.iter().all(|byte| *byte == b' '));
-        if !is_masked_text && !is_masked_number {
-            return Vec::new();
-        }
-        let text = &whole[offset as usize..][..bytes.0.len()];
-        texts.extend(str::from_utf8(text).ok().filter(|text| Secrets::text(text).is_ok()).map(str::to_owned));
-    }
-    texts
+/// For each content of an event, the masks that turn it into that of another. `None` if they differ in any other way.
+fn masks(whole: &[Vec<u8>], masked: &[Vec<u8>], kind: Kind) -> Option<Vec<Vec<Patch>>> {
+    let is_mask = |patch: &Patch| match &patch.bytes.0[..] {
+        [b'0', rest @ ..] => rest.iter().all(|byte| *byte == b' '),
+        text => text.iter().all(|byte| *byte == b'*'),
+    };
+    // An erasure blanks the signature of reasoning that it has changed, and will do so in the copy too.
+    let is_blanked = |text: &[u8]| text.iter().all(|byte| b"{ }".contains(byte));
+    let of_pair = |(whole, masked): (&Vec<u8>, &Vec<u8>)| {
+        let patches = if is_blanked(masked) { Vec::new() } else { Patch::between(whole, masked) };
+        // A background log may have grown on one side.
+        let fits = whole.len() == masked.len() || kind == Kind::ArtifactSaved;
+        (fits && patches.iter().all(is_mask)).then_some(patches)
+    };
+    whole.iter().zip(masked).map(of_pair).collect()
 }
 
 fn is_piece_of(piece: &str, text: &str) -> bool {

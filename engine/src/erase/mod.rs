@@ -92,7 +92,7 @@ impl Store {
     ///
     /// Sessions go on, and earlier anchors still verify, because an erased record keeps its old hash. A short
     /// secret could be guessed from that hash, so change it too. A remote keeps its copy until it is
-    /// asked to replace it.
+    /// asked to replace it, and [stray folders](Self::stray_folders) are not searched.
     ///
     /// ```
     /// # use sessionlog::{ApplyMode, Erasure, Store, erasure::Secrets, tasks::TaskCreated};

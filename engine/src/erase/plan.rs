@@ -54,7 +54,7 @@ impl Plan {
             }
         }
         plan.look_at_files(dir, &mut scan)?;
-        if is_in_records || !scan.found().is_empty() {
+        if is_in_records || secrets.has_places() || !scan.found().is_empty() {
             plan.mask_events(dir, secrets, &scan, cursor.next_sequence())?;
         }
         plan.found = scan.found().clone();

@@ -78,7 +78,7 @@ impl Remote {
     /// The sessions of which the remote has events that the store lacks. An erasure in the store cannot see those.
     ///
     /// It downloads the last object of each session that both have.
-    pub fn sessions_ahead_of(&self, store: &Store) -> Result<Vec<SessionId>> {
+    pub fn sessions_with_unpulled_events(&self, store: &Store) -> Result<Vec<SessionId>> {
         let mut ahead = Vec::new();
         for id in self.session_ids()? {
             let log = LogName::Session(id.clone());
@@ -103,7 +103,7 @@ impl Remote {
 
     /// Carries an erasure that was just pulled over to the forks that its author could not see.
     ///
-    /// A fork that the remote has is left alone. It gets its own erasure, and a second one would make it diverge.
+    /// A fork that the remote has is left alone. It may get an erasure of its own, and a second would make it diverge.
     pub(super) fn erase_from_own_forks(&self, store: &Store, original: &SessionId) -> Result<()> {
         let on_remote = self.session_ids()?;
         for id in store.session_ids()?.into_iter().filter(|id| !on_remote.contains(id)) {
@@ -111,10 +111,19 @@ impl Remote {
             if !summary.is_ok_and(|summary| summary.catalog.forked_from.is_some()) {
                 continue;
             }
-            let skipped = store.erase_from_copy(original, &id).map(|mut report| report.skipped.pop());
-            // The pull itself has succeeded, and a tied store must still be able to open the original.
-            if let Ok(Some((_, error))) | Err(error) = skipped {
-                ::log::error!(target: "sessionlog", "{id} may still hold text that was erased from {original}: {error}");
+            // The pull itself has succeeded, and a tied store must still be able to open the original. So this only logs.
+            let outcome =
+                store.erase_from_copy(original, &id).and_then(|mut report| match report.skipped.pop() {
+                    Some((_, error)) => Err(error),
+                    None => Ok(!report.erased.is_empty()),
+                });
+            match outcome {
+                Ok(false) => {}
+                Ok(true) => ::log::error!(target: "sessionlog",
+                    "text that was erased from {original} is now gone from the events that {id} shares with it. Its own events may hold more: erase here too"),
+                Err(error) => {
+                    ::log::error!(target: "sessionlog", "{id} may still hold text that was erased from {original}: {error}")
+                }
             }
         }
         Ok(())

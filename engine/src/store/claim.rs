@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::ErrorKind;
 
 use super::Store;
-use super::folder_names::new_name;
+use super::folder_names::{new_name, plain_name};
 use crate::fs::{Contention, LockGuard};
 use crate::{Result, SessionId};
 
@@ -35,7 +35,7 @@ impl Store {
         let job = SessionId::new(job)?;
         // The store's folders may not exist yet.
         self.staging()?;
-        let name = new_name(self.root(), format!("{job}.claim"));
+        let name = new_name(self.root(), format!("{}.claim", plain_name(&job)));
         match self.root().lock(&name, Contention::Fail) {
             Ok(guard) => Ok(Some(Claim { job, _guard: guard })),
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),

@@ -50,27 +50,34 @@ impl Store {
 
     /// The rows of some sessions, among them all whose titles differ from this numbered one only in the number.
     fn similar_titles(&self, title: &str) -> Result<Vec<Summary>> {
+        let ids = match or_warn(self.linked_by_title(title), "use the links of titles") {
+            Some(ids) => ids,
+            None => self.session_ids()?,
+        };
+        // A damaged session has no title to clash with.
+        Ok(ids.into_iter().flat_map(|id| self.reader_unchecked(id).summary()).collect())
+    }
+
+    fn linked_by_title(&self, title: &str) -> Result<Vec<SessionId>> {
         let all = self.root().child(FOLDER);
         if all.len(COMPLETE)?.is_none() {
             for id in self.session_ids()? {
-                if let Ok(summary) = self.reader_unchecked(id.clone()).summary() {
-                    self.link_title(&id, &summary.catalog.title);
+                let summary = self.reader_unchecked(id.clone()).summary().ok();
+                if let Some(folder) = summary.and_then(|it| self.folder_for(&it.catalog.title)) {
+                    self.link(&folder, &id)?;
                 }
             }
             all.create()?;
-            // Another fork may be doing the same.
-            or_warn(all.open(COMPLETE, Access::Create), "mark the titles as linked");
+            all.open(COMPLETE, Access::Create)?;
         }
         let Some(folder) = self.folder_for(title) else { return Ok(Vec::new()) };
-        let mut summaries = Vec::new();
+        let mut ids = Vec::new();
         for id in self.linked(&folder)? {
-            match self.reader_unchecked(id.clone()).summary() {
-                Ok(summary) => summaries.push(summary),
+            match self.reader(&id) {
                 Err(Error::NotFound { .. }) => self.unlink(&folder, &id)?,
-                // A damaged session has no title to clash with.
-                Err(_) => {}
+                _ => ids.push(id),
             }
         }
-        Ok(summaries)
+        Ok(ids)
     }
 }

@@ -110,6 +110,7 @@ impl Store {
     }
 
     /// How many threads long work on it [may use](StoreOptions::threads).
+    #[doc(hidden)]
     pub fn threads(&self) -> usize {
         self.0.options.threads
     }

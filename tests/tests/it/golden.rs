@@ -97,9 +97,9 @@ fn a_copy_of_the_golden_store_takes_new_events_and_keeps_its_digests() {
     );
 }
 
-/// The events in the segments under a folder of the golden store. Each must encode to the bytes it was read from.
-fn stored_events(folder: &str) -> Vec<Event> {
-    let mut segments = files(&Path::new(GOLDEN).join("store").join(folder));
+/// The events in the segments under a folder of a golden store. Each must encode to the bytes it was read from.
+fn stored_events(golden: &str, folder: &str) -> Vec<Event> {
+    let mut segments = files(&Path::new(golden).join("store").join(folder));
     segments.retain(|file| has_extension(file, "seg"));
     segments.sort();
     let mut events = Vec::new();
@@ -139,23 +139,31 @@ fn stored_events(folder: &str) -> Vec<Event> {
     events
 }
 
-fn is_released(kind: &Kind) -> bool {
-    golden("layout.txt").lines().any(|line| line.starts_with(&format!("{kind} ")))
+fn released_layout(golden: &str) -> String {
+    fs::read_to_string(Path::new(golden).join("layout.txt")).unwrap()
+}
+
+fn released_kinds(golden: &str) -> Vec<Kind> {
+    let layout = released_layout(golden);
+    let is_listed = |kind: &Kind| layout.lines().any(|line| line.starts_with(&format!("{kind} ")));
+    Kind::ALL.iter().copied().filter(is_listed).collect()
 }
 
 #[test]
-fn every_released_kind_is_in_the_golden_store_and_encodes_to_the_same_bytes() {
-    let kinds: BTreeSet<Kind> = stored_events("").iter().map(Event::kind).collect();
-    let stored = Kind::ALL.iter().copied().filter(is_released).filter(|kind| !kind.is_ephemeral());
-    let missing: Vec<_> = stored.filter(|kind| !kinds.contains(kind)).collect();
-    assert!(missing.is_empty(), "no golden store holds {missing:?}");
+fn every_released_kind_is_in_a_golden_store_and_encodes_to_the_same_bytes() {
+    for golden in [GOLDEN, SECOND] {
+        let kinds: BTreeSet<Kind> = stored_events(golden, "").iter().map(Event::kind).collect();
+        let mut missing = released_kinds(golden);
+        missing.retain(|kind| !kind.is_ephemeral() && !kinds.contains(kind));
+        assert!(missing.is_empty(), "{golden} does not hold {missing:?}");
+    }
 }
 
-/// The store cannot hold every word of every field, so this pins their order too. New words may follow.
+/// A store cannot hold every word of every field, so this pins their order too. New words may follow.
 #[test]
 fn no_stored_field_or_word_has_moved() {
     let now = layout();
-    for released in golden("layout.txt").lines() {
+    for released in [GOLDEN, SECOND].map(released_layout).concat().lines() {
         assert!(
             now.iter().any(|line| line.starts_with(released)),
             "this needs a new payload version: {released}"
@@ -202,12 +210,12 @@ fn a_fold_whose_result_changes_has_a_new_version() {
     // These folds pass over most of a session, so each is given the events that it is about.
     let about = |prefixes: &[&str]| -> Vec<Kind> {
         let is_meant = |kind: &Kind| prefixes.iter().any(|prefix| kind.name().starts_with(prefix));
-        Kind::ALL.iter().copied().filter(is_meant).filter(is_released).collect()
+        released_kinds(GOLDEN).into_iter().filter(is_meant).collect()
     };
     let (session, state) = (&sessions[0], store.reader("fork").unwrap().state().unwrap());
-    let route_log = [stored_events("routes"), session.clone()].concat();
+    let route_log = [stored_events(GOLDEN, "routes"), session.clone()].concat();
     pin_fold(&[routes::Route::default()], &route_log, &about(&["route_", "epoch_", "goal_set"]));
-    let store_log = [stored_events("store"), session.clone()].concat();
+    let store_log = [stored_events(GOLDEN, "store"), session.clone()].concat();
     pin_fold(&[routes::StoreState::default()], &store_log, &about(&["last_contact", "work_dir_"]));
     let mut blackboards = Vec::new();
     for run in state.runs.iter() {

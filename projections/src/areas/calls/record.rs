@@ -129,6 +129,7 @@ impl Outcome {
     }
 
     /// The outcome for people to read.
+    #[doc(hidden)]
     pub fn words(self) -> &'static str {
         match self {
             Self::NotStarted => "not started",

@@ -11,6 +11,8 @@ mod secrets;
 pub use self::layers::visit_layers;
 #[doc(hidden)]
 pub use self::scan::{Scan, visit_texts};
+#[doc(hidden)]
+pub use self::secrets::Places;
 pub use self::secrets::Secrets;
 use crate::rules::Rules;
 use crate::schema::records;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::Secrets;
 use super::layers::{self, Mark};
+use super::{Patch, Secrets};
 use crate::replies::BlockKind;
 use crate::schema::Field;
 use crate::{Event, Kind, Payload, Seq, TurnId};
@@ -141,7 +141,7 @@ impl<'a> Scan<'a> {
         if event.kind() == Kind::TextErased {
             return;
         }
-        let (before, mut index) = (event.payload.clone(), 0);
+        let (before, mut index, mut free_texts) = (event.payload.clone(), 0, 0..);
         event.payload.edit_texts(&mut |name, bytes| {
             index += 1;
             if !is_free_text(name) {
@@ -150,6 +150,11 @@ impl<'a> Scan<'a> {
             let mut marks = self.streamed_marks.get(&(event.sequence, index)).cloned().unwrap_or_default();
             marks.extend(self.cut_copies(name, bytes));
             marks.extend(self.secrets.marks(bytes, &mut BTreeSet::new()));
+            if let Some(patches) =
+                free_texts.next().and_then(|it| self.secrets.places.get(&(event.sequence, it)))
+            {
+                marks.extend(patches.iter().filter_map(|patch| patch.as_mark(bytes.len())));
+            }
             if marks.is_empty() {
                 return;
             }
@@ -186,6 +191,14 @@ impl<'a> Scan<'a> {
             rests.filter(|rest| title[first_len..].starts_with(rest)).map(|rest| 0..first_len + rest.len()),
         );
         ranges.into_iter().map(Mark::text).collect()
+    }
+}
+
+impl Patch {
+    /// `None` if it does not fit into a text of this length.
+    fn as_mark(&self, text_len: usize) -> Option<Mark> {
+        let range = self.offset as usize..self.offset as usize + self.bytes.0.len();
+        (range.end <= text_len).then(|| Mark { range, is_number: self.bytes.0.first() == Some(&b'0') })
     }
 }
 

@@ -1,15 +1,16 @@
 //! What is to be erased.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
 
+use super::Patch;
 use super::layers::{self, Mark};
-use crate::Refusal;
 use crate::refusal::refusal;
+use crate::{Refusal, Seq};
 
 /// Anything shorter is part of too much else.
 const MIN_BYTES: usize = 4;
@@ -18,11 +19,16 @@ const MIN_DISTINCTIVE_BYTES: usize = 8;
 
 type Finder = dyn Fn(&str) -> Vec<Range<usize>> + Send + Sync;
 
+/// What to overwrite, by an event and the number of a text among those that [`visit_texts`](super::visit_texts) shows.
+#[doc(hidden)]
+pub type Places = BTreeMap<(Seq, usize), Vec<Patch>>;
+
 /// The text that an erasure looks for.
 #[derive(Clone)]
 pub struct Secrets {
     texts: Option<AhoCorasick>,
     finder: Option<Arc<Finder>>,
+    pub(super) places: Arc<Places>,
 }
 
 impl Secrets {
@@ -40,13 +46,19 @@ impl Secrets {
         }
         let unix = text.replace("\r\n", "\n");
         let forms = BTreeSet::from([text.to_owned(), unix.replace('\n', "\r\n"), unix]);
-        Ok(Self { texts: Some(automaton(&forms)?), finder: None })
+        Ok(Self { texts: Some(automaton(&forms)?), finder: None, places: Arc::default() })
     }
 
-    /// Each of these texts, as it is.
+    /// Whatever stands in these places of one log, and each of these texts wherever it stands.
     #[doc(hidden)]
-    pub fn any_of(texts: BTreeSet<String>) -> Result<Self, Refusal> {
-        Ok(Self { texts: Some(automaton(&texts)?), finder: None })
+    pub fn at_places(places: Places, texts: BTreeSet<String>) -> Result<Self, Refusal> {
+        Ok(Self { texts: Some(automaton(&texts)?), finder: None, places: Arc::new(places) })
+    }
+
+    /// Whether it names places, which hold something to erase though no text is found.
+    #[doc(hidden)]
+    pub fn has_places(&self) -> bool {
+        !self.places.is_empty()
     }
 
     /// Whether a find is unusual enough to be taken for the same secret wherever else it stands.
@@ -60,7 +72,7 @@ impl Secrets {
     ///
     /// A find of eight bytes or more that is no plain word is then erased wherever else it stands.
     pub fn matching(find: impl Fn(&str) -> Vec<Range<usize>> + Send + Sync + 'static) -> Self {
-        Self { texts: None, finder: Some(Arc::new(find)) }
+        Self { texts: None, finder: Some(Arc::new(find)), places: Arc::default() }
     }
 
     /// Whether a first look at the store is needed to learn the texts.
@@ -73,11 +85,11 @@ impl Secrets {
     #[doc(hidden)]
     pub fn with_found(&self, mut found: BTreeSet<String>) -> Result<Self, Refusal> {
         found.retain(|text| Self::is_distinctive(text));
-        Ok(Self { texts: Some(automaton(&found)?), finder: self.finder.clone() })
+        Ok(Self { texts: Some(automaton(&found)?), ..self.clone() })
     }
 
     pub(super) fn without_finder(&self) -> Self {
-        Self { texts: self.texts.clone(), finder: None }
+        Self { finder: None, ..self.clone() }
     }
 
     /// Whether one of the known texts stands in these bytes as it is.

@@ -31,6 +31,7 @@ pub struct Family {
 
 impl SessionState {
     /// The session that oversees this one. A fork of a sub-agent is nobody's sub-agent.
+    #[doc(hidden)]
     pub fn overseer(&self) -> Option<&SessionId> {
         let parent = self.settings.parent.as_ref().filter(|_| self.catalog.forked_from.is_none())?;
         Some(&parent.session_id)

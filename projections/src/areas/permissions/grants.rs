@@ -37,7 +37,7 @@ choices! {
 impl PermissionMode {
     /// The one of the two that allows less.
     #[must_use]
-    pub fn stricter(self, other: Self) -> Self {
+    pub(crate) fn stricter(self, other: Self) -> Self {
         let latitude = |mode: &Self| match mode {
             Self::ReadOnly => 0,
             Self::Auto => 1,
@@ -100,6 +100,7 @@ impl Permissions {
     }
 
     /// Whether there is a deny rule or an ask rule.
+    #[doc(hidden)]
     pub fn has_restrictions(&self) -> bool {
         self.rules.last().is_some_and(|(effect, _)| *effect != Effect::Allow)
     }
@@ -145,6 +146,7 @@ impl Permissions {
 impl SessionState {
     /// The events that make this session at least as strict as another: that one's deny and ask rules, each in the name of
     /// whoever made it, and its mode if that is stricter. This is how a fork takes them over.
+    #[doc(hidden)]
     pub fn restrictions_from(&self, other: &Self) -> Vec<Draft> {
         let mut drafts = self.deny_rules_from(other, None);
         drafts.extend(self.tighten_mode(other.permissions.mode));

@@ -28,9 +28,14 @@ pub use decisions::{Decisions, GrantDecision};
 pub(crate) use first_version::GrantAddedV1;
 pub use grants::*;
 pub use machine::Machine;
+#[doc(hidden)]
+pub use paths::home_around;
 pub(crate) use paths::is_canonical;
-pub use paths::{Access, absolute_path, home_around};
+pub use paths::{Access, absolute_path};
 pub use requests::*;
 pub use rule::{CommandNeed, CommandRule, Need, PathNeed, PathRule, Rule};
+#[doc(hidden)]
 pub use shell::programs::{only_looks, runs_any_code};
-pub use shell::{Redirection, Script, ShellSyntax, SimpleCommand, parse_command};
+#[doc(hidden)]
+pub use shell::{Redirection, Script, SimpleCommand};
+pub use shell::{ShellSyntax, parse_command};

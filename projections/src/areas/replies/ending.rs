@@ -25,7 +25,7 @@ choices! {
 
 impl Ending {
     /// Reads a provider's stop reason. A word that is not known here, or none at all, is a whole reply.
-    pub fn of_stop_reason(stop_reason: &str) -> Self {
+    pub(crate) fn of_stop_reason(stop_reason: &str) -> Self {
         match stop_reason.to_ascii_lowercase().as_str() {
             "pause_turn" => Self::Paused,
             "compaction" => Self::Compacted,

@@ -327,6 +327,7 @@ fn checksum(reply_id: &ReplyId) -> u32 {
 
 impl crate::SessionState {
     /// Whether a message or a tool's result has come since the model last spoke.
+    #[doc(hidden)]
     pub fn has_unanswered_input(&self) -> bool {
         self.progress.last_input_at > self.progress.last_reply_at
     }

@@ -54,6 +54,7 @@ impl Json {
     ///
     /// JavaScript cuts strings between the halves of a pair, and serde_json refuses the half that is left.
     /// The replacement has the same length, so positions in the text do not move.
+    #[doc(hidden)]
     pub fn replace_lone_surrogates(text: &mut Cow<'_, str>) {
         let unit_at =
             |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
