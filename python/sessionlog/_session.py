@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
@@ -359,6 +360,8 @@ def output_text(output: object) -> str:
     if hasattr(output, "__await__"):
         getattr(output, "close", lambda: None)()
         raise InvalidError("the tool is asynchronous, and did not run: use sessionlog.aio")
+    if inspect.isgenerator(output) or inspect.isasyncgen(output):
+        raise InvalidError("the tool returned a generator, whose code did not run: return a text or a list")
     try:
         return _wire.dumps(output)
     except InvalidError:

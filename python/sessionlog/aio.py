@@ -4,9 +4,11 @@ A task that is canceled during a write does not undo it: the next step shows wha
 """
 
 import asyncio
+import contextlib
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from . import _native, _reader, _session, _store
@@ -68,6 +70,18 @@ async def _events(open_: Callable[[], _native.Events], timeout: float | None) ->
     while page := await _poll(source.page, lambda page: page != [], timeout):
         for line in page:
             yield Event._of(line)
+
+
+def _abandon(running: Running, work: asyncio.Future[Awaitable[object] | None]) -> None:
+    """Clear up after a tool's thread whose caller was canceled."""
+    if work.cancelled():
+        # The event loop is ending. The thread gives the call up when it does.
+        return
+    if error := work.exception():
+        logging.getLogger("sessionlog").warning("the result of %s was not recorded: %s", running.call.name, error)
+    elif inspect.iscoroutine(awaitable := work.result()):
+        awaitable.close()
+    running._claim.release()
 
 
 class Reader(_Twin[_reader.Reader]):
@@ -156,20 +170,45 @@ class Session(_Twin[_session.Session]):
             del step
 
     async def run(self, call: Call, tool: Callable[..., object], needs: Iterable[Need] | None = None) -> bool:
-        """Authorize, start, run and finish a call. A tool that is not asynchronous runs on a worker thread."""
+        """Authorize, start, run and finish a call. A tool that is not asynchronous runs on a worker thread.
+
+        A thread cannot be canceled. So after a cancel such a tool runs to its end, its result is recorded, and
+        until then the next step is a `Wait`.
+        """
         running = await asyncio.to_thread(self.sync._start_if_allowed, call, needs)
         if running is None:
             return False
-        with running:
-            try:
-                output = await asyncio.to_thread(tool, **call.arguments)
-                if inspect.isawaitable(output):
-                    output = await output
-            except Exception as error:
-                await self.finish(running, error=error)
-            else:
-                await self.finish(running, output)
+        work = asyncio.ensure_future(asyncio.to_thread(self._call_tool, running, tool))
+        try:
+            awaitable = await asyncio.shield(work)
+        except asyncio.CancelledError:
+            work.add_done_callback(functools.partial(_abandon, running))
+            raise
+        if awaitable is not None:
+            with running:
+                try:
+                    output = _session.output_text(await awaitable)
+                except Exception as error:
+                    await self.finish(running, error=error)
+                else:
+                    await self.finish(running, output)
         return True
+
+    def _call_tool(self, running: Running, tool: Callable[..., object]) -> Awaitable[object] | None:
+        """Run a tool and finish its call, unless it returns something to await."""
+        with contextlib.ExitStack() as claim:
+            claim.enter_context(running)
+            try:
+                output = tool(**running.call.arguments)
+                if inspect.isawaitable(output):
+                    claim.pop_all()
+                    return output
+                text = _session.output_text(output)
+            except Exception as error:
+                self.sync.finish(running, error=error)
+            else:
+                self.sync.finish(running, text)
+        return None
 
     async def wait(self, timeout: float | None = None) -> bool:
         """Sleep until another task or process may have news, and say whether that came in time."""

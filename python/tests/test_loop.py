@@ -388,3 +388,49 @@ def test_bad_input_names_its_cause(folder, act, error, words):
     store = Store(folder)
     with begin(store) as session, pytest.raises(error, match=words):
         act(store, session)
+
+
+def test_a_generator_is_no_result(folder):
+    def deploy(to):
+        yield to
+
+    with begin(Store(folder)) as session:
+        drive(session, deploy)
+        assert "generator, whose code did not run" in last_text(session)
+    assert calls(folder) == [("deploy", "failed", "allow")]
+
+
+def test_nor_is_an_asynchronous_generator(folder):
+    async def deploy(to):
+        yield to
+
+    with begin(Store(folder)) as session:
+        asyncio.run(aio.Session(session).run(first_call(session), deploy))
+    assert calls(folder) == [("deploy", "failed", "allow")]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_after_a_cancel_the_loop_waits_for_a_tool_that_still_runs(folder, is_async):
+    entered, may_end = threading.Event(), threading.Event()
+
+    def on_a_thread(to):
+        entered.set()
+        return "done" if may_end.wait(60) else "timed out"
+
+    async def in_the_task(to):
+        entered.set()
+        await asyncio.sleep(60)
+
+    async def main(session):
+        task = asyncio.create_task(session.run(first_call(session.sync), in_the_task if is_async else on_a_thread))
+        await asyncio.to_thread(entered.wait, 60)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        step = await session.next_step("anthropic")
+        may_end.set()
+        return step
+
+    with begin(Store(folder)) as session:
+        assert isinstance(asyncio.run(main(aio.Session(session))), ModelRequest if is_async else Wait)
+    assert calls(folder)[0][1] == ("unknown" if is_async else "succeeded")
