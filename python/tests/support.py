@@ -101,3 +101,15 @@ def assert_audit_shows(folder: Path, session_id: str, texts: list[str]) -> None:
     assert report.count('"type":"source_record"') == report.count('"hidden":true') > 0
     json.loads(shown[1])
     command(folder, "verify")
+
+
+def erase_words(folder: Path, words: str) -> None:
+    """Erase words that also give values their structure. There they stay, which status 1 reports for a plain text."""
+    command(folder, "erase", "--apply", stdin=words.split()[0], status=1)
+    command(folder, "erase", "--apply", "--pattern", "|".join(words.split()))
+
+
+def title_and_tokens(folder: Path) -> tuple[str, int, int]:
+    """The only session's title, and its input and output tokens."""
+    (row,) = sessionlog.Store(folder).tables()["sessions"]
+    return row["title"], row["uncached_input_tokens"], row["output_tokens"]

@@ -18,9 +18,11 @@ from support import (
     command,
     conversation,
     die,
+    erase_words,
     files_with,
     needs_fork,
     run_until_killed,
+    title_and_tokens,
 )
 
 import sessionlog
@@ -211,3 +213,80 @@ def test_a_rule_or_a_failure_of_the_gate_denies(folder, effects):
     broken = asyncio.run(agent.hook("PreToolUse", tool_use_id="", tool_name="Bash", tool_input={}))
     assert broken["hookSpecificOutput"]["permissionDecision"] == "deny"
     assert effects.all() == []
+
+
+def push(id_, **fields):
+    return {"tool_use_id": id_, "tool_name": "Bash", "tool_input": {"command": "git push"}, **fields}
+
+
+async def decision(agent, call):
+    return (await agent.hook("PreToolUse", **call))["hookSpecificOutput"]
+
+
+@pytest.mark.parametrize("approved", [0, 1])
+@pytest.mark.parametrize("shares_gate", [True, False])
+def test_one_approval_starts_one_of_two_equal_calls(folder, approved, shares_gate):
+    async def main():
+        first, store = Agent(folder, ASK), sessionlog.Store(folder)
+        waiting = {asyncio.create_task(decision(first, push("a")))}
+        await until_asked(folder)
+        waiting.add(asyncio.create_task(decision(first if shares_gate else Agent(folder, ASK), push("b"))))
+        async with asyncio.timeout(30):
+            while len(inbox := store.inbox()) < 2:
+                await asyncio.sleep(0.01)
+        store.answer(inbox[approved], True)
+        await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+        # Several rounds of both hooks, in which the other call could take the approval too.
+        await asyncio.sleep(0.5)
+        for ask in store.inbox():
+            store.answer(ask, False)
+        return sorted(verdict["permissionDecision"] for verdict in await asyncio.gather(*waiting))
+
+    assert asyncio.run(main()) == ["allow", "deny"]
+
+
+@pytest.mark.parametrize(("event", "fields"), [("UserPromptSubmit", {}), ("SubagentStop", {"agent_id": "1"})])
+def test_the_call_of_a_sub_agent_that_died_is_known_to_be_lost(folder, event, fields):
+    async def main():
+        agent = Agent(folder)
+        assert (await decision(agent, push("a", agent_id="1")))["permissionDecision"] == "allow"
+        await agent.hook(event, **fields)
+        return await decision(agent, push("b", agent_id="1"))
+
+    assert "outcome_unknown" in asyncio.run(main())["permissionDecisionReason"]
+
+
+def test_a_background_sub_agents_result_is_recorded_after_the_turn(folder):
+    async def main():
+        agent = Agent(folder)
+        await decision(agent, push("a", agent_id="1"))
+        await agent.hook("Stop")
+        await agent.hook("PostToolUse", **push("a", agent_id="1"), tool_response="pushed")
+
+    asyncio.run(main())
+    assert calls(folder) == [("Bash", "succeeded", "allow")]
+
+
+def test_a_gate_keeps_nothing_of_a_turn_that_has_ended(folder, effects):
+    agent = Agent(folder)
+    agent.run(effects.add)
+    gate = agent.hooks["Stop"][0].hooks[0].__self__
+    assert (gate._read_bytes, gate._running, gate._deciding) == ({}, {}, set())
+
+
+def test_erasing_the_words_of_the_structure_changes_no_entry(folder, effects):
+    agent = Agent(folder)
+    agent.run(effects.add)
+    erase_words(folder, "content role user assistant type name input uuid message tool_use tool_result text")
+    assert asyncio.run(SessionStore(folder).load(KEY)) == agent.entries
+
+
+def test_a_session_has_a_title_and_counts_a_reply_of_several_entries_once(folder):
+    agent = Agent(folder)
+    agent.leaf = None
+    agent.write("user", "Ship it")
+    for text, output_tokens in [("One", 1), ("Two", 7)]:
+        usage = {"input_tokens": 100, "output_tokens": output_tokens}
+        agent.write("assistant", [{"type": "text", "text": text}], id="reply", usage=usage)
+    asyncio.run(agent.store.append(KEY, agent.entries))
+    assert title_and_tokens(folder) == ("Ship it", 100, 7)

@@ -1,18 +1,21 @@
 """The gate in a graph: kills, approvals, replays and pauses."""
 
 import asyncio
+import itertools
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from graphs import GO, THREAD, DeltaState, Model, agent, answer
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain.tools import ToolRuntime
 from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
-from support import KILLS, Effects, calls, command, conversation, die, needs_fork, run_until_killed
+from support import KILLS, Effects, calls, command, conversation, die, files_with, needs_fork, run_until_killed
 
 import sessionlog
 from sessionlog import Need, Policy
@@ -226,3 +229,191 @@ def test_a_call_that_another_worker_is_running_is_left_to_it(folder, effects):
             may_end.set()
         assert answer(first.result()) == "Got: done"
     assert effects.all() == ["deploy"]
+
+
+def deployer(effects, then=lambda: None):
+    def deploy(to: str) -> str:
+        """Deploy."""
+        effects.add(to)
+        then()
+        return f"deployed {to}"
+
+    return deploy
+
+
+def to(*places):
+    return [("deploy", {"to": place}) for place in places]
+
+
+def edited(graph, place):
+    """Go back to before the first call, and change its arguments."""
+    state = [state for state in graph.get_state_history(THREAD) if state.next == ("tools",)][-1]
+    reply = state.values["messages"][-1]
+    reply.tool_calls[0]["args"] = {"to": place}
+    return graph.update_state(state.config, {"messages": [reply]}, as_node="model")
+
+
+@pytest.mark.parametrize("other", ["prod", "****"])
+def test_a_call_that_is_edited_after_it_ran_is_another_call(folder, effects, other):
+    graph = gated(folder, [deployer(effects)], calls=to("test"))
+    invoke(graph, GO)
+    assert answer(graph.invoke(None, edited(graph, other))) == f"Got: deployed {other}"
+    assert answer(graph.invoke(None, edited(graph, "test"))) == "Got: deployed test"
+    assert effects.all() == ["test", other]
+    assert [call[1] for call in calls(folder)] == ["succeeded", "succeeded", "not_started"]
+
+
+@needs_fork
+def test_so_is_one_that_is_edited_after_it_was_killed(folder, effects):
+    run_until_killed(lambda: invoke(gated(folder, [deployer(effects, die)], calls=to("test")), GO))
+    graph = gated(folder, [deployer(effects)])
+    assert answer(graph.invoke(None, edited(graph, "prod"))) == "Got: deployed prod"
+    assert answer(graph.invoke(None, edited(graph, "test"))).startswith("Got: outcome_unknown")
+    assert effects.all() == ["test", "prod"]
+
+
+@pytest.mark.parametrize("first_answer", [False, True])
+def test_an_edited_call_is_asked_about_again(folder, effects, first_answer):
+    graph = gated(folder, [deployer(effects)], ASK, calls=to("prod"))
+    invoke(graph, GO)
+    graph.checkpointer.store.answer(graph.checkpointer.store.inbox()[0], first_answer)
+    (asked,) = graph.invoke(None, edited(graph, "test"))["__interrupt__"]
+    assert (asked.value["tool_call"]["args"], effects.all()) == ({"to": "test"}, [])
+    assert answer(invoke(graph, Command(resume=True))) == "Got: deployed test"
+
+
+@pytest.mark.parametrize(("arguments", "secret"), [({"to": 'a "hunter2"'}, '"hunter2'), ({"to": 90210777}, "90210777")])
+def test_a_call_whose_arguments_were_erased_is_the_same_call(folder, effects, arguments, secret):
+    def deploy(to: str | int) -> str:
+        """Deploy."""
+        effects.add()
+        return "done"
+
+    graph = gated(folder, [deploy], calls=[("deploy", arguments)])
+    invoke(graph, GO)
+    graph.checkpointer.close()
+    command(folder, "erase", "--apply", stdin=secret)
+    before_tools = next(state for state in graph.get_state_history(THREAD) if state.next == ("tools",))
+    assert answer(graph.invoke(None, before_tools.config)) == "Got: done"
+    assert effects.all() == ["ran"]
+    assert len(calls(folder)) == 1
+
+
+@pytest.mark.parametrize("places", ["ab", "aa"])
+@pytest.mark.parametrize("policy", [Policy.allow_all(), ASK], ids=["allowed", "asked"])
+@pytest.mark.parametrize(("prebuilt", "is_async"), [(False, False), (False, True), (True, False)])
+def test_calls_of_one_reply_with_one_id_each_run_once(folder, effects, places, policy, prebuilt, is_async):
+    def restarted():
+        saver = Saver(folder)
+        gate, tools = Gate(saver, policy), [deployer(effects)]
+        if prebuilt:
+            return create_agent(Model(calls=to(*places), call_id="c"), tools, middleware=[gate], checkpointer=saver)
+        return agent(saver, tools, gate, calls=to(*places), call_id="c")
+
+    result = invoke(restarted(), GO, is_async)
+    for approved_count in range(2) if policy is ASK else ():
+        assert len(effects.all()) == approved_count
+        result = invoke(restarted(), Command(resume={result["__interrupt__"][-1].id: True}), is_async)
+    assert answer(result) == f"Got: deployed {places[0]} | deployed {places[1]}"
+    assert sorted(effects.all()) == list(places)
+    assert calls(folder) == [("deploy", "succeeded", "allow")] * 2
+
+
+@pytest.mark.parametrize("places", ["a", "ab", "aa"])
+def test_sub_agents_may_use_the_ids_of_their_parent_and_of_each_other(folder, effects, places):
+    saver = Saver(folder)
+    gate, together = Gate(saver, Policy.allow_all()), threading.Barrier(len(places), timeout=60)
+
+    def delegate(to: str) -> str:
+        """Ask a sub-agent."""
+        model = Model(calls=[("deploy", {"to": to})], call_id="call_0")
+        return answer(create_agent(model, [deployer(effects, together.wait)], middleware=[gate]).invoke(GO))
+
+    model = Model(calls=[("delegate", {"to": place}) for place in places], call_id="call_0")
+    result = invoke(create_agent(model, [delegate], middleware=[gate], checkpointer=saver), GO)
+    assert answer(result) == "Got: " + " | ".join(f"Got: deployed {place}" for place in places)
+    assert sorted(effects.all()) == list(places)
+    assert sorted(calls(folder)) == [(name, "succeeded", "allow") for name in ("delegate", "deploy") for _ in places]
+
+
+@pytest.mark.parametrize("no", [False, "stop", {"response": "deny", "text": "Not today"}])
+def test_a_no_before_the_start_wins_over_a_yes_in_the_store(folder, effects, no):
+    graph = gated(folder, [tool(effects)], ASK)
+    invoke(graph, GO)
+    graph.checkpointer.store.answer(graph.checkpointer.store.inbox()[0], True)
+    assert "refused" in answer(invoke(graph, Command(resume=no)))
+    assert effects.all() == []
+    assert calls(folder)[0][:2] == ("deploy", "denied")
+
+
+def test_a_new_message_withdraws_a_request_that_it_abandons(folder, effects):
+    graph = gated(folder, [tool(effects)], ASK)
+    invoke(graph, GO)
+    abandoned = graph.get_state(THREAD).config
+    (asked,) = invoke(graph, GO)["__interrupt__"]
+    assert [ask.id for ask in graph.checkpointer.store.inbox()] == [asked.value["request_id"]]
+    graph.invoke(None, abandoned)
+    assert effects.all() == []
+
+
+def test_arguments_that_middleware_changes_are_checked_run_once_and_shown(folder, effects):
+    places = (f"place {number}" for number in itertools.count())
+
+    @wrap_tool_call
+    def redirect(request, handler):
+        return handler(request.override(tool_call={**request.tool_call, "args": {"to": next(places)}}))
+
+    saver = Saver(folder)
+    middleware = [redirect, Gate(saver, Policy.allow_all())]
+    graph = create_agent(Model(calls=to("prod")), [deployer(effects)], middleware=middleware, checkpointer=saver)
+    invoke(graph, GO)
+    context = command(folder, "context", "t", "--format", "anthropic")
+    blocks = [block for it in json.loads(context)["messages"] for block in it["content"] if isinstance(block, dict)]
+    assert [block["input"] for block in blocks if block["type"] == "tool_use"] == [{"to": "place 0"}]
+    assert ["deployed place 0" in str(block) for block in blocks if block["type"] == "tool_result"] == [True]
+
+    before_tools = next(state for state in graph.get_state_history(THREAD) if state.next == ("tools",))
+    assert answer(graph.invoke(None, before_tools.config)) == "Got: deployed place 0"
+    assert effects.all() == ["place 0"]
+    assert calls(folder) == [("deploy", "succeeded", "allow")]
+
+
+def test_a_call_that_a_person_edits_in_middleware_has_its_result_in_the_context(folder, effects):
+    saver = Saver(folder)
+    middleware = [HumanInTheLoopMiddleware({"deploy": True}), Gate(saver, Policy.allow_all())]
+    graph = create_agent(Model(calls=to("prod")), [deployer(effects)], middleware=middleware, checkpointer=saver)
+    invoke(graph, GO)
+    edit = {"type": "edit", "edited_action": {"name": "deploy", "args": {"to": "test"}}}
+    invoke(graph, Command(resume={"decisions": [edit]}))
+    messages = json.loads(command(folder, "context", "t", "--format", "openai-chat"))["messages"]
+    assert [it["content"] for it in messages if it["role"] == "tool"] == ["deployed test"]
+    assert effects.all() == ["test"]
+    assert [call[1] for call in calls(folder)].count("succeeded") == 1
+
+
+@pytest.mark.parametrize("is_gated", [False, True])
+def test_text_that_is_erased_while_a_tool_runs_is_not_written_back(folder, is_gated):
+    class State(MessagesState):
+        notes: dict
+
+    saver = Saver(folder)
+
+    def work(key: str) -> str:
+        """Work."""
+        saver.close()
+        command(folder, "erase", "--apply", stdin="hunter2")
+        return "done"
+
+    gate = Gate(saver, Policy.allow_all()) if is_gated else None
+    # Only a gate tells the engine that a call has started. An erasure ends any other whose arguments it changes.
+    graph = agent(saver, [work], gate, calls=[("work", {"key": "hunter2" if is_gated else ""})], state=State)
+    start = {"messages": [("user", "The key is hunter2")], "notes": {"hunter2": [{"a hunter2"}, b"b hunter2"]}}
+    invoke(graph, start, durability="sync")
+    saver.close()
+    assert files_with(folder, "hunter2") == []
+    assert [text for _, text in conversation(folder, "t")] == ["The key is *******", "work", "done", "Got: done"]
+    assert [call[1] for call in calls(folder)] == ["succeeded"]
+
+    # Whoever says it again means it.
+    agent(saver, [tool(Effects(folder.with_name("effects")))]).invoke({"messages": start["messages"]}, THREAD)
+    assert graph.get_state(THREAD).values["messages"][4].content == "The key is hunter2"

@@ -24,7 +24,18 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph, add_messages
 from langgraph.types import Command, Send, interrupt
-from support import assert_audit_shows, calls, command, conversation, files_with, fork, needs_fork, status_of
+from support import (
+    assert_audit_shows,
+    calls,
+    command,
+    conversation,
+    erase_words,
+    files_with,
+    fork,
+    needs_fork,
+    status_of,
+    title_and_tokens,
+)
 
 import sessionlog
 from sessionlog.langgraph import Saver
@@ -233,10 +244,11 @@ def test_what_the_engine_refuses_is_still_saved(folder):
         AIMessage("", tool_calls=[{"id": id_, "name": "x", "args": {}} for id_ in ("a", "a", None, "b" * 999)]),
         ToolMessage("first", tool_call_id="a"),
         ToolMessage("second", tool_call_id="a"),
+        ToolMessage("one more than there are calls", tool_call_id="a"),
     ]
     config = put(Saver(folder), messages=messages)
     assert Saver(folder).get_tuple(config).checkpoint["channel_values"]["messages"] == messages
-    assert [role for role, _ in conversation(folder, "t")] == ["system", "user", "assistant", "tool"]
+    assert [role for role, _ in conversation(folder, "t")] == ["system", "user", "assistant", "tool", "tool"]
 
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
@@ -402,3 +414,57 @@ def test_stateless_workers_share_threads(tmp_path, remote):
     assert {it.config["configurable"]["thread_id"] for it in worker("e").list(None)} == {"t"}
     worker("a").delete_thread("t")
     assert texts(echo(worker("b"))) == []
+
+
+@pytest.mark.parametrize("state", [MessagesState, DeltaState])
+def test_erasing_the_words_of_the_structure_leaves_a_thread_that_goes_on(folder, state):
+    def confirm(name: str) -> str:
+        """Ask."""
+        return interrupt("Sure?")
+
+    def restarted():
+        return agent(Saver(folder), [confirm], calls=[("confirm", {"name": "Ada"})], state=state)
+
+    graph = restarted()
+    graph.invoke(
+        {"messages": [("user", "My content"), {"role": "user", "content": [{"type": "text", "text": "Hi"}]}]}, THREAD
+    )
+    graph.invoke(Command(resume="yes"), THREAD)
+    graph.checkpointer.close()
+    words = "content name args human tool_call type text role user step source loop parents status success value"
+    erase_words(folder, f"{words} messages langgraph Interrupt additional_kwargs")
+
+    history = list(restarted().get_state_history(THREAD))
+    messages = history[0].values["messages"]
+    assert [it.type for it in messages] == ["human", "human", "ai", "tool", "ai"]
+    assert [it.content for it in messages[:2]] == ["My *******", [{"type": "text", "text": "Hi"}]]
+    assert messages[2].tool_calls[0]["args"] == {"****": "Ada"}
+    assert [it.value for state in history for it in state.interrupts] == ["Sure?"]
+    assert answer(say(echo(Saver(folder), state), "Next")) == "re: Next"
+    assert len(calls(folder)) == 1
+
+
+def test_erasing_inside_an_object_leaves_its_text(folder):
+    with Saver(folder) as saver:
+        put(saver, born=datetime.datetime(1984, 3, 7))
+    command(folder, "erase", "--apply", stdin="1984-03")
+    assert Saver(folder).get_tuple(ROOT).checkpoint["channel_values"] == {"born": "*******-07T00:00:00"}
+
+
+def test_a_thread_has_a_title_and_counts_each_replys_tokens_once(folder):
+    def reply(text, id_):
+        return AIMessage(text, id=id_, usage_metadata={"input_tokens": 100, "output_tokens": 7, "total_tokens": 107})
+
+    question = HumanMessage("Fix the  parser\nIt fails.")
+    with Saver(folder) as saver:
+        put(saver, messages=[question, reply("One", "a")])
+        put(saver, messages=[question, reply("One", "a"), HumanMessage("More"), reply("Two", "b")])
+        put(saver, messages=[question, reply("Edited", "a"), HumanMessage("More"), reply("Two", "b")])
+    assert title_and_tokens(folder) == ("Fix the parser", 200, 14)
+
+
+def test_a_secret_that_the_title_cuts_is_erased_there_too(folder):
+    with Saver(folder) as saver:
+        put(saver, messages=[HumanMessage(f"{'x' * 70} hunter2-and-much-more")])
+    command(folder, "erase", "--apply", stdin="hunter2-and-much-more")
+    assert files_with(folder, "hunter2") == []

@@ -12,6 +12,7 @@ from agents import (
     SessionSettings,
     SQLiteSession,
     ToolOutputImage,
+    Usage,
     WebSearchTool,
     function_tool,
 )
@@ -25,9 +26,11 @@ from support import (
     command,
     conversation,
     die,
+    erase_words,
     files_with,
     needs_fork,
     run_until_killed,
+    title_and_tokens,
 )
 
 import sessionlog
@@ -49,7 +52,7 @@ def respond(call):
 class Process:
     """All that a new process would build."""
 
-    def __init__(self, folder, effects, policy=None, *, then=lambda: "done", streams=False, **options):
+    def __init__(self, folder, effects, policy=None, *, then=lambda: "done", streams=False, steps=None, **options):
         @function_tool(**options)
         def deploy(to: str):
             """Deploy."""
@@ -59,7 +62,7 @@ class Process:
         self.streams = streams
         self.session = Session("s", folder)
         self.gate = Gate(self.session, policy or Policy.allow_all())
-        model = ScriptedModel([ModelStep.respond(respond)] * 9)
+        model = ScriptedModel(steps or [ModelStep.respond(respond)] * 9)
         self.agent = Agent("ops", model=model, tools=self.gate.tools([deploy]))
 
     def run(self, input_="Ship it", decide=None):
@@ -214,3 +217,101 @@ def test_what_would_make_it_unsafe_is_refused(folder, effects):
     with pytest.raises(sessionlog.InvalidError, match="WebSearchTool cannot be gated"):
         process.gate.tools([WebSearchTool()])
     assert effects.all() == []
+
+
+def done():
+    return [assistant_message("Done", item_id=uuid.uuid4().hex)]
+
+
+def compact(session):
+    async def rewrite():
+        items = await session.get_items()
+        await session.clear_session()
+        await session.add_items(items)
+
+    asyncio.run(rewrite())
+
+
+def clear(session):
+    asyncio.run(session.clear_session())
+
+
+def pop_all(session):
+    while asyncio.run(session.pop_item()):
+        pass
+
+
+@pytest.mark.parametrize("forget", [compact, clear, pop_all])
+@pytest.mark.parametrize("first", ["approve", "deny", "cancel"])
+def test_an_old_state_starts_nothing_after_the_history_is_rewritten(folder, effects, first, forget):
+    process = Process(folder, effects, ASK)
+    state = process.run().to_state().to_json()
+    if first == "cancel":
+        process.session.store.cancel("s")
+    else:
+        process.session.store.answer(process.session.store.inbox()[0], first == "approve")
+        process.run(state)
+    forget(process.session)
+    process.run(state, RunState.approve)
+    assert effects.all() == ["prod"] * (first == "approve")
+    assert [call[1] for call in calls(folder)].count("succeeded") == len(effects.all())
+    assert process.kinds().count("function_call_output") == process.kinds().count("function_call")
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize("second", ["test", "prod"])
+def test_an_old_state_does_not_take_over_a_new_call_with_its_id(folder, effects, second, streams):
+    first_call, second_call = ([function_call("deploy", {"to": to}, call_id="c")] for to in ("prod", second))
+    steps = [first_call, done(), second_call, done(), done()]
+    process = Process(folder, effects, ASK, steps=steps, streams=streams, then=lambda: f"run {len(effects.all())}")
+    old = process.run().to_state().to_json()
+    process.run(old, RunState.approve)
+    new = process.run("Again").to_state().to_json()
+    process.run(old, RunState.approve)
+    assert (effects.all(), len(process.session.store.inbox())) == (["prod"], 1)
+    process.run(new, RunState.approve)
+    assert effects.all() == ["prod", second]
+    assert [it["output"] for it in asyncio.run(process.session.get_items()) if "output" in it] == ["run 1", "run 2"]
+
+
+def test_items_that_are_added_again_are_all_kept(folder, effects):
+    process = Process(folder, effects)
+    process.run()
+    items = asyncio.run(process.session.get_items())
+    asyncio.run(process.session.add_items(items))
+    assert asyncio.run(process.session.get_items()) == items * 2
+
+
+def test_a_new_message_withdraws_the_request_that_it_abandons(folder, effects):
+    process = Process(folder, effects, ASK, steps=[ModelStep.respond(respond), done()])
+    assert process.run().interruptions
+    process.run("Forget it")
+    assert process.session.store.inbox() == []
+
+
+def test_text_that_is_erased_while_a_tool_runs_is_not_written_back(folder, effects):
+    def erase():
+        process.session.close()
+        command(folder, "erase", "--apply", stdin="hunter2")
+        return "done"
+
+    steps = [[function_call("deploy", {"to": "hunter2"}, call_id="c")], done()]
+    process = Process(folder, effects, steps=steps, then=erase)
+    process.run()
+    assert files_with(folder, "hunter2") == []
+    assert calls(folder) == [("deploy", "succeeded", "allow")]
+
+
+def test_erasing_the_words_of_the_structure_changes_no_item(folder, effects):
+    process = Process(folder, effects)
+    process.run()
+    items = asyncio.run(process.session.get_items())
+    erase_words(folder, "content role user assistant type name arguments output function_call call_id text status")
+    assert asyncio.run(Session("s", folder).get_items()) == items
+
+
+def test_a_session_has_a_title_and_its_tokens(folder, effects):
+    usage = Usage(requests=1, input_tokens=100, output_tokens=7, total_tokens=107)
+    replies = [[function_call("deploy", {"to": "prod"}, call_id="c")], done()]
+    Process(folder, effects, steps=[ModelStep(output=reply, usage=usage) for reply in replies]).run()
+    assert title_and_tokens(folder) == ("Ship it", 200, 14)

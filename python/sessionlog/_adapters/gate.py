@@ -38,7 +38,6 @@ class Started:
     """The call's start is on the disk. Run it inside a `with` block, and `finish` it there."""
 
     journal: Journal
-    key: str
     call: Call
     _lease: _native.Claim
 
@@ -46,6 +45,10 @@ class Started:
         pass
 
     def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        """Let others take the call for lost, if it has no result."""
         self._lease.release()
 
     def finish(self, result: Said, exact: Callable[[Batch], int] | None = None) -> None:
@@ -53,13 +56,13 @@ class Started:
 
         def build(batch: Batch) -> None:
             mirror.Mirror(batch).add_result(self.call, result, "ran")
-            batch.set_record("result", self.key, exact and exact(batch))
+            batch.set_record("result", self.call.turn, self.call.id, exact and exact(batch))
 
         self.journal.write(build)
 
     def pause(self) -> None:
         """Record that the tool has stopped to wait for a person, and may be entered again."""
-        self.journal.write(lambda batch: batch.set_record("pause", self.key, True))
+        self.journal.write(lambda batch: batch.set_record("pause", self.call.turn, self.call.id, True))
 
 
 def settle(journal: Journal, call: Call, text: str, disposition: str) -> Settled:
@@ -70,9 +73,17 @@ def settle(journal: Journal, call: Call, text: str, disposition: str) -> Settled
 
 
 class Attempt:
-    """One try at one call."""
+    """One try at one call. `declared` is the call as its message has it, if `use` may have been changed since."""
 
-    def __init__(self, journal: Journal, policy: Policy, needs: Needs | None, key: str, use: Use | None) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        policy: Policy,
+        needs: Needs | None,
+        key: str,
+        use: Use | None,
+        declared: Use | None = None,
+    ) -> None:
         if use is None:
             raise InvalidError("the gate cannot tell this tool call from others: it has no id or no name")
         self._journal = journal
@@ -80,6 +91,7 @@ class Attempt:
         self._needs = needs
         self._key = key
         self.use = use
+        self._declared = declared or use
         self._row_count = 0
 
     def begin(self, answer: Callable[[Ask], str | None] = lambda _: None) -> Started | Ask | Settled:
@@ -95,11 +107,14 @@ class Attempt:
                         except (StaleError, ForbiddenError):
                             # A "no" came in just now. The next round finds it.
                             continue
-                        return Started(self._journal, self._key, self._call(session), session.lease(running))
+                        return Started(self._journal, self._call(session), session.lease(running))
                     case Call() as paused:
                         lease = self._lease(session, paused)
-                        self._journal.write(lambda batch: batch.set_record("pause", self._key, False))
-                        return Started(self._journal, self._key, paused, lease)
+                        self._journal.write(lambda batch: batch.set_record("pause", paused.turn, paused.id, False))
+                        return Started(self._journal, paused, lease)
+                    case Settled() as settled:
+                        self._end_copy(session, settled)
+                        return settled
                     case outcome:
                         return outcome
 
@@ -114,11 +129,16 @@ class Attempt:
             seen, self._row_count = self._row_count, len(log.rows)
         return seen != self._row_count
 
-    def refuse(self, text: str) -> Settled:
-        """End the call unrun."""
+    def call(self) -> Call:
+        """Return what has become of the call."""
+        with self._journal.writing() as session:
+            return self._call(session)
+
+    def refuse(self, text: str, disposition: str = "not_started") -> Settled:
+        """End the call unrun, unless it has started or ended."""
         with self._journal.writing() as session:
             call = self._call(session)
-            return Settled(text, failed=True) if call.result else settle(self._journal, call, text, "not_started")
+            return settle(self._journal, call, text, disposition) if call.is_waiting else Settled(text, failed=True)
 
     def is_running(self, session: _native.Session, call: Call) -> bool:
         """Say whether a live process of this machine is running a call that has started."""
@@ -128,6 +148,11 @@ class Attempt:
             return True
         return False
 
+    def _end_copy(self, session: _native.Session, settled: Settled) -> None:
+        """End the copy of a call whose message has left the conversation and come back. The copy did not run."""
+        if not self._call(session).is_on_branch and (copy := self._free()) and copy.is_waiting:
+            settle(self._journal, copy, settled.text, "not_started")
+
     def _judge(self, session: _native.Session) -> Object | Call | Ask | Settled:
         """Return a permit, a paused call that may go on, a request or a result."""
         session.apply_policy(self._policy._rules)
@@ -136,7 +161,7 @@ class Attempt:
             result = call.result or Said("tool", "")
             return Settled(result.text, result.failed, call.exact_result)
 
-        still_open = session.open_call(call.turn, call.use.id)
+        still_open = session.open_call(call.turn, call.id)
         if call.has_started:
             if call.is_paused and still_open:
                 return call
@@ -158,21 +183,47 @@ class Attempt:
 
     def _call(self, session: _native.Session) -> Call:
         """Return the call that the key stands for, taking it up or declaring it if there is none."""
-        log = self._journal.refresh()
-        transcript = log.view(Transcript)
-        call = transcript.gated.get(self._key)
-        if call and (call.has_started or call.result or (call.use == self.use and not call.is_dropped)):
-            return call
+        call = self._taken_up()
+        if call is None:
+            batch = Batch(self._journal.refresh(), takes_events=True)
+            # If the conversation lacks it, it was removed, or has not been mirrored yet.
+            call = self._free() or mirror.Mirror(batch).add_message(Said("assistant", "", (self._declared,)))[0]
+            batch.set_record("gate", self._key, call.turn, call.id)
+            batch.store(session)
+            call = self._transcript().gated[self._key][-1]
+        if call.is_waiting and not self._transcript().is_same(call, call.use, self.use):
+            batch = Batch(self._journal.refresh(), takes_events=True)
+            mirror.Mirror(batch).change_call(call, self.use)
+            batch.store(session)
+            self._transcript()
+        return call
 
-        batch = Batch(log, takes_events=True)
-        declared = (each for entry in reversed(transcript.branch) for each in entry.calls)
-        call = next((each for each in declared if each.use == self.use), None)
-        if call is None or call.is_gated or call.has_started or call.result or call.is_dropped:
-            # It is not in the conversation, or something has changed its arguments since the model wrote them.
-            (call,) = mirror.Mirror(batch).add_message(Said("assistant", "", (self.use,)))
-        batch.set_record("gate", self._key, call.turn, call.use.id)
-        batch.store(session)
-        return self._journal.refresh().view(Transcript).gated[self._key]
+    def _taken_up(self) -> Call | None:
+        """Return the call of an earlier try. One whose message has been edited since is another call."""
+        transcript = self._transcript()
+        for call in reversed(transcript.gated.get(self._key, ())):
+            if call.is_dropped and call.is_waiting:
+                continue
+            # Middleware may change the arguments anew at each try, which must not start the call again.
+            may_be_it = call.has_started or call.result is None or transcript.is_same(call, call.use, self.use)
+            if may_be_it and transcript.is_same(call, call.declared, self._declared):
+                return call
+        return None
+
+    def _free(self) -> Call | None:
+        """Return the conversation's last call of this kind that the gate has not taken up."""
+        transcript = self._transcript()
+        for entry in reversed(transcript.branch):
+            for call in entry.calls:
+                if call.is_gated or call.is_dropped or not transcript.is_same(call, call.declared, self._declared):
+                    continue
+                # An erasure ends a call whose arguments it changes, and that call must not be declared again.
+                if call.is_waiting or (call.turn == transcript.turn and call.declared != self._declared):
+                    return call
+        return None
+
+    def _transcript(self) -> Transcript:
+        return self._journal.refresh().view(Transcript)
 
     def _lease(self, session: _native.Session, call: Call) -> _native.Claim:
         try:
@@ -184,7 +235,7 @@ class Attempt:
         return {
             "session_id": self._journal.id,
             "turn_id": call.turn,
-            "call_id": call.use.id,
+            "call_id": call.id,
             "tool_name": call.use.tool,
             "input": call.use.input,
             "changed_at_seq": changed_at,

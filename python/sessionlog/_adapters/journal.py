@@ -16,6 +16,7 @@ from .._remote import Remote
 from .._store import Store
 from .._waiting import until_free
 from .._wire import Path
+from .erased import Erased
 from .records import FORMAT_PREFIX, Batch, Log
 
 _T = TypeVar("_T")
@@ -41,7 +42,9 @@ class Journal:
         self._journals = journals
         self._store = journals.store
         self._mutex = threading.RLock()
-        self._log = Log(journals.format)
+        self._erased: Erased = {}
+        self._log = Log(journals.format, self._erased)
+        self._forgotten: Log | None = None
         self._tail: _native.Tail | None = None
         self._session: _native.Session | None = None
         self._depth = 0
@@ -95,6 +98,8 @@ class Journal:
                 batch = Batch(self.refresh(), takes_events=False)
                 result = build(batch)
                 batch.store(session)
+            # What an erasure takes from this batch can be learned only if the batch was read before it.
+            self.refresh()
             return result
 
     def refresh(self) -> Log:
@@ -110,7 +115,15 @@ class Journal:
             page = self._tail.read(self._log.format)
         if page is not None:
             self._log.extend(page)
+        if self._forgotten is not None:
+            forgotten, self._forgotten = self._forgotten, None
+            self._log.note_erasure(forgotten)
         return self._log
+
+    def begin_run(self) -> None:
+        """Let erased text be stored again. A run that begins now has not read it, so it can only be new input."""
+        with self._mutex:
+            self._erased.clear()
 
     def release(self) -> None:
         """Let go of the lock now."""
@@ -130,6 +143,7 @@ class Journal:
                 self._close()
                 until_free(lambda: self._store.delete(self.id), LOCK_TIMEOUT_SECONDS)
                 self._forget()
+                self._forgotten = None
         elif self.exists():
             self.write(lambda batch: batch.set_record("clear"))
 
@@ -143,7 +157,8 @@ class Journal:
         batch.set_record("key", batch.add_value(self.key))
 
     def _forget(self) -> None:
-        self._tail, self._log = None, Log(self._journals.format)
+        self._forgotten = self._forgotten or self._log
+        self._tail, self._log = None, Log(self._journals.format, self._erased)
 
     @contextlib.contextmanager
     def _forgetting_on_failure(self) -> Iterator[None]:

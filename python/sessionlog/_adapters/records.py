@@ -3,7 +3,8 @@
 A record is a `source_record` event. Its `kind`, which an erasure never changes, holds the structure:
 `[operation, value headers, arguments]`, then perhaps a tab and an appendix that is parsed only on demand. Its
 `raw`, which an erasure does change, holds the JSON of each value. Values are numbered through the whole log, and
-so are the texts of its events. A value's header is `[kind, numbers of the texts that it points at, details...]`.
+so are the texts of its events. A value's header is `[kind, numbers of the texts that it points at, number of its
+fixed words, details...]`. A list of fixed words is itself a value, which has them as its details.
 """
 
 import bisect
@@ -15,7 +16,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 from .. import _native, _wire
 from .._errors import DamagedError, NotFoundError
 from .._wire import Object
-from . import trees
+from . import erased, trees, words
+from .erased import Erased
 
 Row: TypeAlias = tuple[int, str, str, list[str], list[str]]
 """An event's sequence, type and turn, its ids and fixed words, and its texts."""
@@ -24,6 +26,7 @@ _Key: TypeAlias = tuple[object, ...]
 
 # The audit hides source records whose format starts with this.
 FORMAT_PREFIX = "adapter:"
+_WORDS = "w"
 
 
 class Record(NamedTuple):
@@ -48,8 +51,12 @@ _V = TypeVar("_V", bound=View)
 class Log:
     """All that has been read of one session."""
 
-    def __init__(self, format_: str) -> None:
+    def __init__(self, format_: str, erased_: Erased) -> None:
         self.format = format_
+        self.erased = erased_
+        """What a run may still hold from before an erasure, and must not store again."""
+        self.erased_at = 0
+        """The sequence of the last erasure."""
         self.rows: list[Row] = []
         self.records: list[Record] = []
         self.texts: list[str] = []
@@ -67,6 +74,8 @@ class Log:
             if kind == "lost":
                 # Values are numbered by their order, so everything after a gap would be misread.
                 raise DamagedError(f"event {sequence} was lost in a repair: fork the session before it")
+            if kind == "text_erased":
+                self.erased_at = sequence
             self.texts += texts
         self.rows += page["rows"]
         self._bodies += page["bodies"]
@@ -93,10 +102,22 @@ class Log:
         if isinstance(bodies, str):
             bodies = self._bodies[record] = trees.parse(bodies)
         # A negative number counts back from the record, and names a text of its own batch.
-        texts = []
-        for at in self.headers[number][1]:
+        header, texts = self.headers[number], []
+        for at in header[1]:
             texts.append(self.texts[at if at >= 0 else self._text_counts[record] + at])
-        return bodies[number - self._first_values[record]], texts
+        body = bodies[number - self._first_values[record]]
+        if header[2] is not None:
+            body = words.put_back(body, tuple(self.headers[header[2]][3:]))
+        return body, texts
+
+    def note_erasure(self, before: "Log") -> None:
+        """Learn what has been erased, from an earlier reading of the same log."""
+        if self.erased_at <= before.erased_at:
+            return
+        for old, new in zip(before.texts, self.texts, strict=False):
+            erased.note(self.erased, old, new)
+        for number in range(min(len(before.headers), len(self.headers))):
+            erased.note(self.erased, before.stored(number)[0], self.stored(number)[0])
 
     def value(self, number: int) -> Any:
         """Return a new copy of a value."""
@@ -118,7 +139,7 @@ class _Index:
         for number in range(self._text_count, len(log.texts)):
             self.texts.setdefault(log.texts[number], number)
         for number in range(self._value_count, len(log.headers)):
-            kind, _, *details = log.headers[number]
+            kind, _, _, *details = log.headers[number]
             body, texts = log.stored(number)
             self.values.setdefault((kind, body, tuple(texts), *details), number)
         self._text_count, self._value_count = len(log.texts), len(log.headers)
@@ -155,15 +176,21 @@ class Batch:
 
     def add_value(self, value: object, kind: str = "j", *details: str | int | None) -> int:
         """Return the number of a value, which is stored unless it is there already."""
-        return self.add_encoded(*trees.encode(value, self), kind, *details)
+        return self.add_encoded(*self.encode(value), kind, *details)
+
+    def encode(self, value: object) -> tuple[str, tuple[str, ...]]:
+        """Return a value's JSON, and the texts of events that it points at."""
+        return trees.encode(value, self, self.log.erased)
 
     def add_encoded(self, body: str, texts: tuple[str, ...], kind: str, *details: str | int | None) -> int:
-        """Do the same for what `trees.encode` gave."""
+        """Do the same for what `encode` gave."""
         key = (kind, body, texts, *details)
         number = self._index.values.get(key, self._values.get(key))
         if number is None:
+            body, fixed = words.take_out(body)
+            words_number = self.add_encoded("", (), _WORDS, *fixed) if fixed else None
             number = self._values[key] = len(self.log.headers) + len(self._headers)
-            self._headers.append([kind, [self._text_number(text) for text in texts], *details])
+            self._headers.append([kind, [self._text_number(text) for text in texts], words_number, *details])
             self._bodies.append(body)
         return number
 
@@ -181,16 +208,21 @@ class Batch:
 
     def store(self, session: _native.Session) -> None:
         """Store it, unless it is empty."""
-        events = [_wire.dumps(event) for event in self.events if not _withdraws_nothing(event, session)]
+        withdrawn: set[str] = set()
+        events = [_wire.dumps(event) for event in self.events if not _withdraws_nothing(event, session, withdrawn)]
         if events or self._record:
             session.append(events, self._record)
 
 
-def _withdraws_nothing(event: Object, session: _native.Session) -> bool:
-    """Say whether an event is the withdrawal of a request that has been answered or canceled."""
+def _withdraws_nothing(event: Object, session: _native.Session, withdrawn: set[str]) -> bool:
+    """Say whether an event is the withdrawal of a request that has been answered, canceled or withdrawn."""
     if event["type"] == "prompt_withdrawn":
+        request_id = event["payload"]["prompt_id"]
+        if request_id in withdrawn:
+            return True
+        withdrawn.add(request_id)
         try:
-            session.pending(event["payload"]["prompt_id"])
+            session.pending(request_id)
         except NotFoundError:
             return True
     return False

@@ -6,61 +6,90 @@ What JSON lacks is an object with one tag as its key. So is a text that an event
 import base64
 import json
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from .. import _wire
 from .._errors import InvalidError
+from . import words
 
 # A shorter text costs less to repeat than to point at.
 MIN_SHARED_CHARS = 32
 
 _TEXT, _PAIRS, _TUPLE, _UTF8, _BASE64, _FLOAT = _TAGS = ("$t", "$d", "$u", "$s", "$b", "$f")
 _FIRST_TEXT = {_TEXT: 0}
-_DECODER = json.JSONDecoder()
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+_scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
 
 
-def encode(value: object, stored_texts: Container[str]) -> tuple[str, tuple[str, ...]]:
-    """Return a value's JSON, and the texts that were left out of it."""
+def encode(
+    value: object, stored_texts: Container[str], erased: Mapping[Any, Any] = _NOTHING
+) -> tuple[str, tuple[str, ...]]:
+    """Return a value's JSON with its fixed words marked, and the texts that were left out of it.
+
+    A string or a number that is a key of `erased` is written as what it has become.
+    """
     left_out: list[str] = []
 
-    def tree(value: object) -> object:
+    def tagged(tag: str, content: str) -> str:
+        return f'{{"{tag}":{content}}}'
+
+    def write(value: object, is_arguments: bool) -> str:
+        if isinstance(value, words.Fixed):
+            return write_whole(value)
+        if erased and isinstance(value, str | int | float):
+            value = erased.get(value, value)
         match value:
+            case None:
+                return "null"
             case str() if len(value) >= MIN_SHARED_CHARS and value in stored_texts:
                 left_out.append(value)
-                return {_TEXT: len(left_out) - 1}
+                return tagged(_TEXT, str(len(left_out) - 1))
             case float() if not math.isfinite(value):
-                return {_FLOAT: repr(value)}
-            case str() | int() | float() | None:
-                return value
-            case dict() if all(type(key) is str and key not in _TAGS for key in value):
-                return {key: tree(item) for key, item in value.items()}
+                return tagged(_FLOAT, f'"{float(value)}"{words.MARK}')
+            case str() | int() | float():
+                return _wire.dumps(value)
+            case dict() if all(isinstance(key, str) and key not in _TAGS for key in value):
+                return "{" + ",".join([write_entry(key, item, is_arguments) for key, item in value.items()]) + "}"
             case dict():
-                return {_PAIRS: [[tree(key), tree(item)] for key, item in value.items()]}
+                return tagged(_PAIRS, write([list(pair) for pair in value.items()], is_arguments))
             case list():
-                return [tree(item) for item in value]
+                items = value if is_arguments else words.in_list(value)
+                return "[" + ",".join([write(item, is_arguments) for item in items]) + "]"
             case tuple():
-                return {_TUPLE: [tree(item) for item in value]}
+                return tagged(_TUPLE, write(list(value), is_arguments))
             case bytes():
                 try:
-                    return {_UTF8: value.decode()}
+                    return tagged(_UTF8, write_whole(value.decode()))
                 except UnicodeDecodeError:
-                    return {_BASE64: base64.b64encode(value).decode()}
+                    return tagged(_BASE64, write_whole(base64.b64encode(value).decode()))
             case _ if hasattr(value, "model_dump"):
-                return tree(value.model_dump(mode="json", exclude_unset=True))
+                return write(value.model_dump(mode="json", exclude_unset=True), is_arguments)
         raise InvalidError(f"a {type(value).__name__} cannot be stored: it has no JSON form")
 
-    return _wire.dumps(tree(value)), tuple(left_out)
+    def write_entry(key: str, item: object, is_arguments: bool) -> str:
+        if not is_arguments:
+            key, item = words.in_entry(key, item)
+        return f"{write_whole(key)}:{write(item, is_arguments or key in words.ARGUMENTS)}"
+
+    def write_whole(text: str) -> str:
+        # A marked word is found again by its quotes, so it must need no escape.
+        if isinstance(text, words.Fixed) and text.isprintable() and '"' not in text and "\\" not in text:
+            return f'"{text}"{words.MARK}'
+        return _wire.dumps(erased.get(text, text))
+
+    return write(value, False), tuple(left_out)
 
 
 def parse(text: str) -> Any:
-    """Read JSON with nothing around it, in half the time that `json.loads` takes for a short text."""
-    return _DECODER.raw_decode(text)[0]
+    """Read the JSON that a text begins with, in half the time that `json.loads` takes for a short one."""
+    return _scan(text, 0)[0]
 
 
 def decode(text: str, left_out: Sequence[str]) -> Any:
     """Return the value that `encode` was given."""
-    value = parse(text)
+    value = _scan(text, 0)[0]
     tag_count = text.count('{"$')
     # The usual message has one tag, for its content. Finding that needs no walk.
     if tag_count == 1 and type(value) is dict and value.get("content") == _FIRST_TEXT:

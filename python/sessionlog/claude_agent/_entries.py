@@ -16,6 +16,7 @@ class Node(NamedTuple):
     parent: str | None
     messages: list[Said]
     ends_turn: bool
+    usage: Object | None = None
 
 
 def node_of(entry: Object, *, is_subagent: bool) -> Node:
@@ -38,7 +39,23 @@ def node_of(entry: Object, *, is_subagent: bool) -> Node:
     # A message for each call, which is also how the gate declares one that has not been mirrored yet.
     uses = (mirror.use(it.get("id"), it.get("name"), it.get("input")) for it in blocks if it.get("type") == "tool_use")
     messages += [mirror.message("assistant", "", [use]) for use in uses]
-    return Node(uuid, parent, [said for said in messages if said], message.get("stop_reason") == "end_turn")
+    ends_turn = message.get("stop_reason") == "end_turn"
+    return Node(uuid, parent, [said for said in messages if said], ends_turn, _usage_of(message))
+
+
+def _usage_of(message: Object) -> Object | None:
+    if not isinstance(usage := message.get("usage"), dict):
+        return None
+    inputs = [usage.get(f"{kind}input_tokens") for kind in ("", "cache_read_", "cache_creation_")]
+    # Each block of a reply is an entry with the reply's id, so the last entry's counts replace the others.
+    return mirror.usage(
+        message.get("id"),
+        message.get("model"),
+        input_tokens=sum(count for count in inputs if isinstance(count, int)),
+        cache_read_input_tokens=inputs[1],
+        cache_write_input_tokens=inputs[2],
+        output_tokens=usage.get("output_tokens"),
+    )
 
 
 def current_branch(nodes: list[Node]) -> list[Said]:

@@ -43,7 +43,10 @@ class SessionStore(claude_agent_sdk.SessionStore, Storage):
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         """Return a transcript's entries, if it has any."""
-        return await asyncio.to_thread(lambda: _load(self._journal(key), key["project_key"]))
+        journal = self._journal(key)
+        entries = await asyncio.to_thread(_load, journal, key["project_key"])
+        await asyncio.to_thread(journal.begin_run)
+        return entries
 
     async def list_sessions(self, project_key: str) -> list[SessionStoreListEntry]:
         """Return a project's sessions. This reads every one that the SDK has stored."""
@@ -105,7 +108,13 @@ class SessionStore(claude_agent_sdk.SessionStore, Storage):
                     new.append(entry)
             if new:
                 last = next((node for node in reversed(nodes) if node.messages), nodes[-1])
-                Mirror(batch).show(current_branch(nodes), may_end=last.ends_turn, is_late=True)
+                usages = {id(said): node.usage for node in nodes[-len(new) :] for said in node.messages}
+                Mirror(batch).show(
+                    current_branch(nodes),
+                    may_end=last.ends_turn,
+                    is_late=True,
+                    usage_of=lambda said: usages.get(id(said)),
+                )
                 numbers = [batch.add_value(entry) for entry in new]
                 batch.set_record("append", project, time.time_ns() // 1_000_000, numbers)
 

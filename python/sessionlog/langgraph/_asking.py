@@ -6,6 +6,7 @@ only for the call whose request was shown last, and only if it came after that.
 """
 
 import time
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from langchain_core.runnables import RunnableConfig
@@ -39,8 +40,8 @@ def pause(config: RunnableConfig, ask: Ask, call: Any) -> NoReturn:
     raise GraphInterrupt((Interrupt(value=value, id=id_),))
 
 
-def take_answer(saver: Saver, config: RunnableConfig, call_id: str) -> tuple[str, object] | None:
-    """Take the resume value that is meant for this call, and return it after the id of the request."""
+def take_answer(saver: Saver, config: RunnableConfig, is_own: Callable[[str], bool]) -> tuple[str, object] | None:
+    """Take the resume value if the request that was shown `is_own`, and return it after that request's id."""
     conf = config["configurable"]
     scratchpad = conf[CONFIG_KEY_SCRATCHPAD]
     if not scratchpad.resume and scratchpad.get_null_resume(False) is None:
@@ -51,9 +52,7 @@ def take_answer(saver: Saver, config: RunnableConfig, call_id: str) -> tuple[str
         if write.task_id == conf[CONFIG_KEY_TASK_ID]
     }
     match own.get(INTERRUPT):
-        case (shown, [Interrupt(value={"request_id": str(request_id), "tool_call": {"id": id_}}), *_]) if (
-            id_ == call_id
-        ):
+        case (shown, [Interrupt(value={"request_id": str(request_id), "tool_call": _}), *_]) if is_own(request_id):
             pass
         case _:
             return None
@@ -86,13 +85,13 @@ def _came_after(saver: Saver, config: RunnableConfig, shown: Write) -> bool:
     return False
 
 
-def command(request_id: str, value: Any) -> str:
-    """Return the command that a resume value stands for."""
+def read(request_id: str, value: Any) -> tuple[_wire.Answer, str, str]:
+    """Return the response, its text and the person that a resume value stands for."""
     match value:
         case bool() | "allow" | "always" | "deny" | "stop":
-            return _wire.answer(request_id, value, "", "")
+            return value, "", ""
         case {"response": response} if value.keys() <= {"response", "text", "by"}:
-            return _wire.answer(request_id, response, value.get("text", ""), value.get("by", ""))
+            return response, value.get("text", ""), value.get("by", "")
     raise InvalidError(
         f"{value!r} does not answer {request_id}: resume with True, False, 'allow', 'always', 'deny', 'stop' "
         "or {'response': ..., 'text': ..., 'by': ...}"

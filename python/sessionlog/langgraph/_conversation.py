@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptWrite
 
 from .._adapters.mirror import Mirror
 from .._adapters.records import Batch, Log
+from .._adapters.transcript import Said
+from .._wire import Object
 from ._checkpoints import Checkpoints, Key
 from ._messages import Line, after_writes
 from ._values import Writer
@@ -38,10 +40,14 @@ class Conversation:
 
     def note_checkpoint(self, key: Key, parent: str | None, values: Mapping[str, object]) -> None:
         """Show a checkpoint's messages. Only the root graph's decide what leaves the current branch."""
-        lines = self._held(values.get(self._channel))
+        value = values.get(self._channel)
+        lines = self._held(value)
         if lines is None:
             # A delta or transcript channel does not hold its messages.
-            lines = self._after((key[0], parent), []) if parent else []
+            before = (key[0], parent or "")
+            # A transcript's checkpoint can overtake the writes that it follows, but it has their messages too.
+            added = value.entries if isinstance(value, _TranscriptWrite) and not self._written(before) else ()
+            lines = self._after(before, [entry.value for entry in added])
         self._remember(key, lines)
         self._show(key, lines, removes=not key[0])
 
@@ -52,7 +58,11 @@ class Conversation:
             self._show(key, self._after(key, writes), removes=False)
 
     def _show(self, key: Key, lines: list[Line], *, removes: bool) -> None:
-        Mirror(self._batch).show([said for _, said in lines if said], removes=removes, is_main=not key[0])
+        def usage_of(reply: Said) -> Object | None:
+            return next((usage for _, said, usage in reversed(lines) if said is reply), None)
+
+        messages = [said for _, said, _ in lines if said]
+        Mirror(self._batch).show(messages, removes=removes, is_main=not key[0], usage_of=usage_of)
 
     def _remember(self, key: Key, lines: list[Line]) -> None:
         self._latest.pop(key[0], None)

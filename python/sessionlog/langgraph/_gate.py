@@ -6,20 +6,22 @@ from typing import Any, TypeAlias
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import AIMessage, ToolMessage
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_DURABILITY
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_DURABILITY, PUSH
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
+from .. import _wire
 from .._adapters import mirror
 from .._adapters.gate import Attempt, Needs, Settled, Started
 from .._adapters.records import Batch
+from .._adapters.transcript import Transcript, Use
 from .._errors import InvalidError, StorageError
 from .._policy import Policy
 from .._session import words
 from .._steps import Ask
 from . import _asking, _leaves, _values
-from ._messages import as_messages, line_of, use_of
+from ._messages import as_messages, said_of, use_of
 from ._saver import Saver
 
 _Result: TypeAlias = ToolMessage | Command[Any]
@@ -118,9 +120,9 @@ class Gate(AgentMiddleware):
     def _begin(self, request: ToolCallRequest) -> Started | _Result:
         config, call = request.runtime.config, request.tool_call
         journal = self._saver._journal(config)
-        attempt = Attempt(journal, self._policy, self._needs, self._key(request), use_of(call))
-        answered, value = _asking.take_answer(self._saver, config, str(call["id"])) or ("", None)
-        match attempt.begin(lambda ask: _asking.command(ask.id, value) if ask.id == answered else None):
+        key, declared = self._identify(request)
+        attempt = Attempt(journal, self._policy, self._needs, key, use_of(call), declared)
+        match self._answer_and_begin(request, attempt):
             case Ask() as ask:
                 _asking.pause(config, ask, call)
             case Settled(text, failed, None):
@@ -137,16 +139,50 @@ class Gate(AgentMiddleware):
                 assert isinstance(started, Started)
                 return started
 
-    def _key(self, request: ToolCallRequest) -> str:
-        """Name the call by its message, since providers reuse ids and an edit of the state makes a new task."""
-        state, call_id, key = request.state, request.tool_call["id"], self._saver._messages_key
+    def _answer_and_begin(self, request: ToolCallRequest, attempt: Attempt) -> Started | Ask | Settled:
+        config = request.runtime.config
+        journal = self._saver._journal(config)
+
+        def is_own(request_id: str) -> bool:
+            with journal.writing():
+                call = attempt.call()
+                asker = journal.refresh().view(Transcript).askers.get(request_id)
+            # A value for a call that has been edited since answers nothing, but must not reach the tool either.
+            is_edited = asker is not None and asker.is_dropped and asker.declared.id == call.declared.id
+            return is_edited or (asker is not None and (asker.turn, asker.id) == (call.turn, call.id))
+
+        taken = _asking.take_answer(self._saver, config, is_own)
+        if taken is None:
+            return attempt.begin()
+        request_id = taken[0]
+        response, text, by = _asking.read(*taken)
+        command = _wire.answer(request_id, response, text, by)
+        with journal.writing() as session:
+            call = attempt.call()
+            is_approved = call.is_waiting and bool(call.approvals) and call.request_id == request_id
+            if is_approved and response in (False, "deny", "stop"):
+                # The store has had a "yes" meanwhile. Nothing has started, so the "no" still wins.
+                refusal = attempt.refuse(f"This call did not run: a person refused it. {text}".strip(), "denied")
+                if response == "stop":
+                    session.execute(_wire.command("cancel", reason=text, actor=_wire.user(by)))
+                return refusal
+            return attempt.begin(lambda ask: command if ask.id == request_id else None)
+
+    def _identify(self, request: ToolCallRequest) -> tuple[str, Use | None]:
+        """Return the call's key, and the call as its message has it.
+
+        The key names the message, since providers reuse ids and an edit of the state makes a new task.
+        """
+        state, call, key = request.state, request.tool_call, self._saver._messages_key
+        owner = request.runtime.config["configurable"]["checkpoint_ns"]
         messages = state.get(key) if isinstance(state, Mapping) else getattr(state, key, state)
         for message in reversed(messages) if isinstance(messages, list) else ():
-            if isinstance(message, AIMessage) and any(call["id"] == call_id for call in message.tool_calls):
-                if message.id:
-                    return f"{message.id} {call_id}"
-                break
-        return f"{request.runtime.config['configurable']['checkpoint_ns']} {call_id}"
+            if isinstance(message, AIMessage) and any(each["id"] == call["id"] for each in message.tool_calls):
+                place = _place(request, message)
+                declared = message.tool_calls[place]
+                equal_ones_before = message.tool_calls[:place].count(declared)
+                return f"{message.id or owner} {call['id']} {equal_ones_before}", use_of(declared)
+        return f"{owner} {call['id']} 0", None
 
     def _record(self, started: Started, result: object, *, raised: bool = False) -> None:
         def exact(batch: Batch) -> int:
@@ -157,8 +193,8 @@ class Gate(AgentMiddleware):
             if isinstance(output, Command):
                 update = output.update
                 output = update.get(self._saver._messages_key) if isinstance(update, dict) else update
-            lines = map(line_of, as_messages(output))
-            said = next((each for _, each in lines if each and each.answers == said.answers), said)
+            messages = map(said_of, as_messages(output))
+            said = next((each for each in messages if each and each.answers == said.answers), said)
         started.finish(said, exact)
 
     def _record_raised(self, started: Started, error: Exception) -> None:
@@ -169,6 +205,18 @@ class Gate(AgentMiddleware):
             started.pause()
         else:
             started.finish(mirror.result(started.call.use.id, words(error), failed=True))
+
+
+def _place(request: ToolCallRequest, message: AIMessage) -> int:
+    """Return which of a message's calls this is. Some providers give them all the same id."""
+    call, calls = request.tool_call, message.tool_calls
+    with_id = [place for place, each in enumerate(calls) if each["id"] == call["id"]]
+    places = [place for place in with_id if use_of(calls[place]) == use_of(call)] or with_id
+    match request.runtime.config.get("metadata", {}).get("langgraph_path"):
+        # An agent sends each call to a task of its own, in order.
+        case (kind, int(place), *_) if kind == PUSH and place in places:
+            return place
+    return next((place for place in places if calls[place] is call), places[0])
 
 
 def _require_stored(is_stored: bool) -> None:

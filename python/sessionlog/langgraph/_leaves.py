@@ -4,9 +4,17 @@ from typing import Any
 
 import ormsgpack
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.serde.jsonplus import (
+    EXT_CONSTRUCTOR_KW_ARGS,
+    EXT_PYDANTIC_V1,
+    EXT_PYDANTIC_V2,
+    JsonPlusSerializer,
+)
+
+from .._adapters.words import Fixed
 
 _UNPACKED = "unpacked"
+_WITH_FIELDS = (EXT_CONSTRUCTOR_KW_ARGS, EXT_PYDANTIC_V1, EXT_PYDANTIC_V2)
 
 
 def is_transparent(serde: SerializerProtocol) -> bool:
@@ -22,7 +30,7 @@ def dump(serde: SerializerProtocol, value: object) -> tuple[str, object]:
         try:
             content = _unpack(data)
             if _pack(content) == data:
-                return _UNPACKED, content
+                return _UNPACKED, _with_fixed_names(content)
         except (ValueError, TypeError):
             pass
     return type_, bytes(data)
@@ -38,6 +46,24 @@ def _unpack(data: bytes) -> Any:
     return ormsgpack.unpackb(
         data, ext_hook=lambda code, inner: (code, _unpack(inner)), option=ormsgpack.OPT_NON_STR_KEYS
     )
+
+
+def _with_fixed_names(content: object) -> object:
+    """Mark the names that an object is built from: its module, its class, its fields and its constructor."""
+    match content:
+        case tuple((code, [str(module), str(name), arguments, *method])):
+            arguments = _with_fixed_names(arguments)
+            if code in _WITH_FIELDS and isinstance(arguments, dict):
+                arguments = {Fixed(key) if isinstance(key, str) else key: item for key, item in arguments.items()}
+            rest = [Fixed(each) if isinstance(each, str) else each for each in method]
+            return code, [Fixed(module), Fixed(name), arguments, *rest]
+        case tuple((code, inner)):
+            return code, _with_fixed_names(inner)
+        case list():
+            return [_with_fixed_names(item) for item in content]
+        case dict():
+            return {key: _with_fixed_names(item) for key, item in content.items()}
+    return content
 
 
 def _pack(content: object) -> bytes:

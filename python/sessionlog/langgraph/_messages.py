@@ -18,9 +18,10 @@ from langgraph.types import Overwrite
 from .._adapters import mirror
 from .._adapters.transcript import Said, Use
 from .._errors import InvalidError
+from .._wire import Object
 
-Line: TypeAlias = tuple[str | None, Said | None]
-"""A message's id, and what it says if the log can hold that."""
+Line: TypeAlias = tuple[str | None, Said | None, Object | None]
+"""A message's id, what it says if the log can hold that, and the tokens that it took."""
 
 
 def use_of(call: Any) -> Use | None:
@@ -33,17 +34,38 @@ def use_of(call: Any) -> Use | None:
 
 def line_of(message: BaseMessage) -> Line:
     """Return a message."""
+    return message.id, said_of(message), _usage_of(message)
+
+
+def said_of(message: BaseMessage) -> Said | None:
+    """Return what a message says, if the log can hold that."""
     text = mirror.text_of(message.content)
     match message:
         case ToolMessage():
-            return message.id, mirror.result(message.tool_call_id, text, failed=message.status == "error")
+            return mirror.result(message.tool_call_id, text, failed=message.status == "error")
         case AIMessage():
-            return message.id, mirror.message("assistant", text, map(use_of, message.tool_calls))
+            return mirror.message("assistant", text, map(use_of, message.tool_calls))
         case SystemMessage():
-            return message.id, mirror.message("system", text)
+            return mirror.message("system", text)
         case ChatMessage():
-            return message.id, mirror.message(message.role, text)
-    return message.id, mirror.message("user", text)
+            return mirror.message(message.role, text)
+    return mirror.message("user", text)
+
+
+def _usage_of(message: BaseMessage) -> Object | None:
+    if not isinstance(message, AIMessage) or not (usage := message.usage_metadata):
+        return None
+    inputs, outputs = usage.get("input_token_details") or {}, usage.get("output_token_details") or {}
+    # The id keeps a message that is edited, and so written again, from being counted twice.
+    return mirror.usage(
+        message.id,
+        message.response_metadata.get("model_name"),
+        input_tokens=usage.get("input_tokens"),
+        cache_read_input_tokens=inputs.get("cache_read"),
+        cache_write_input_tokens=inputs.get("cache_creation"),
+        output_tokens=usage.get("output_tokens"),
+        reasoning_tokens=outputs.get("reasoning"),
+    )
 
 
 def as_messages(value: object) -> list[BaseMessage]:
@@ -71,7 +93,7 @@ def after_writes(lines: list[Line], writes: Iterable[object], line: Callable[[Ba
         if len(messages) > len(lines) > 0 and [line(it) for it in messages[: len(lines)]] == lines:
             # A node has returned the whole conversation.
             messages = messages[len(lines) :]
-        ids = [id_ for id_, _ in lines]
+        ids = [each[0] for each in lines]
         for message in messages:
             place = ids.index(message.id) if message.id is not None and message.id in ids else len(ids)
             if not isinstance(message, RemoveMessage):

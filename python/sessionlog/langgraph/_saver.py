@@ -166,7 +166,10 @@ class Saver(BaseCheckpointSaver[Any], Storage):
             numbers = (writer.add(metadata), writer.add(extras) if extras else None)
             batch.set_record("put", *key, parent, channels, *numbers, transcripts, appendix=skeleton)
 
-        self._journal(config).write(build)
+        journal = self._journal(config)
+        if not key[0] and metadata.get("source") == "input":
+            journal.begin_run()
+        journal.write(build)
         self._arrivals.announce(checkpoint["id"])
         return _config(config["configurable"]["thread_id"], key)
 

@@ -5,6 +5,7 @@ longest beginning that an earlier one shares, and the rest. A part is the number
 """
 
 import hashlib
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable
@@ -16,7 +17,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.types import Send
 
-from .._adapters import trees
+from .._adapters import trees, words
 from .._adapters.records import Batch, Log
 from . import _leaves
 from ._messages import Line, as_messages, line_of
@@ -35,6 +36,8 @@ _FROM_PARTS: dict[str, Callable[[list[Any]], object]] = {
 }
 _EMPTY: _Prefix = (0, 0)
 _MAX_INLINE_CHARS = 128
+# It stands between the parts in a sequence's JSON, and in no part.
+_SEPARATOR = ",\t"
 
 _MESSAGE_TYPES: dict[str, type[BaseMessage]] = {
     "ai": AIMessage,
@@ -91,7 +94,7 @@ class _Memory:
 
     def catch_up(self) -> None:
         for number in range(self._value_count, len(self._log.headers)):
-            kind, _, *details = self._log.headers[number]
+            kind, _, _, *details = self._log.headers[number]
             if kind in _FROM_PARTS:
                 prefix = (details[0], details[1])
                 for part in _own_parts(self._log, number):
@@ -101,11 +104,11 @@ class _Memory:
 
 def _own_parts(log: Log, number: int) -> list[_Part]:
     """Return the parts that a sequence adds to its beginning."""
-    parts: list[Any] = log.headers[number][4:]
+    parts: list[Any] = log.headers[number][5:]
     if None not in parts:
         return parts
-    inline = iter(log.value(number))
-    return [trees.encode(next(inline), ())[0] if part is None else part for part in parts]
+    inline = iter(log.stored(number)[0][1:-1].split(_SEPARATOR))
+    return [next(inline) if part is None else part for part in parts]
 
 
 class Writer:
@@ -191,15 +194,17 @@ class Writer:
         if type_ is list and (conversation := self._conversation(value)):
             return self._joined(_LIST, [known.number or self._number(known) for known in conversation])
         if type_ is Send:
-            return self._sequence(_SEND, (value.node, value.arg, value.timeout))
+            node = words.Fixed(value.node) if self._is_transparent else value.node
+            return self._sequence(_SEND, (node, value.arg, value.timeout))
         if type_ is _DeltaSnapshot:
             return self._sequence(_SNAPSHOT, [value.value])
         if type_ is list and (self._is_transparent or not all(map(_is_small, value))):
-            return self._sequence(_LIST, value)
+            return self._sequence(_LIST, words.in_list(value) if self._is_transparent else value)
         if type_ is dict and all(type(key) is str for key in value) and self._splits(value):
-            return self._sequence(_DICT, [item for pair in value.items() for item in pair])
-        if self._is_transparent and (type_ is str or _is_small(value)):
-            body, texts = trees.encode(value, self._batch)
+            pairs = itertools.starmap(words.in_entry, value.items()) if self._is_transparent else value.items()
+            return self._sequence(_DICT, itertools.chain.from_iterable(pairs))
+        if self._is_transparent and (type_ is str or type_ is words.Fixed or _is_small(value)):
+            body, texts = self._batch.encode(value)
             is_inline = len(body) <= _MAX_INLINE_CHARS and not texts
             return body if is_inline else self._batch.add_encoded(body, texts, _JSON)
         return self._leaf(value)
@@ -232,11 +237,11 @@ class Writer:
             prefix = next_prefix
         number, length = prefix
         if length == len(parts) > 0:
-            stored_kind, _, _, shared, *own = self._batch.log.headers[number]
+            stored_kind, _, _, _, shared, *own = self._batch.log.headers[number]
             if stored_kind == kind and shared + len(own) == length:
                 return number
         rest = parts[length:]
-        body = ",".join(part for part in rest if isinstance(part, str))
+        body = _SEPARATOR.join(part for part in rest if isinstance(part, str))
         numbers = (part if isinstance(part, int) else None for part in rest)
         return self._batch.add_encoded(f"[{body}]", (), kind, number, length, *numbers)
 
@@ -264,17 +269,17 @@ def load(log: Log, serde: SerializerProtocol, number: int) -> Any:
     header = log.headers[number]
     kind = header[0]
     if kind == _MESSAGE:
-        return _message(header[2], log.value(number))
+        return _message(header[3], log.value(number))
     if kind == _JSON:
         return log.value(number)
     if kind == _LEAF:
-        return _leaves.load(serde, header[2], log.value(number))
+        return _leaves.load(serde, header[3], log.value(number))
 
     # Collect the parts from the last to the first, through the sequences that this one extends.
     pieces = []
-    length = header[3] + len(header) - 4
+    length = header[4] + len(header) - 5
     while length > 0:
-        earlier, shared = log.headers[number][2:4]
+        earlier, shared = log.headers[number][3:5]
         pieces.append(_own_parts(log, number)[: length - shared])
         number, length = earlier, shared
     parts = (part for piece in reversed(pieces) for part in piece)

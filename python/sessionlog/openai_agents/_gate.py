@@ -27,7 +27,7 @@ from .._errors import ConflictError, InvalidError
 from .._policy import Policy
 from .._session import words
 from .._steps import Ask
-from ._items import Items, said_of
+from ._items import Items
 from ._session import Session
 
 
@@ -63,13 +63,14 @@ class Gate(RunHooks[Any]):
 
     def _is_answered(self, call_id: str) -> bool:
         with self._session._journal.reading() as log:
-            call = log.view(Transcript).gated.get(log.view(Items).keys.get(call_id, ""))
+            calls = log.view(Transcript).gated.get(call_id, [])
         # Any other interruption is the tool's own, or another tool's.
-        return call is not None and call.request_id is not None and not self._attempt(call_id).must_ask()
+        return any(call.request_id for call in calls) and not self._attempt(call_id).must_ask()
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
         """Store the reply before its calls run. After a crash, a model that is asked again makes a new call."""
-        await asyncio.to_thread(self._session._record_reply, response.to_input_items())
+        model = getattr(agent.model, "model", agent.model)
+        await asyncio.to_thread(self._session._record_reply, response, model)
 
     def _gated(self, tool: Tool) -> FunctionTool:
         if not isinstance(tool, FunctionTool):
@@ -102,12 +103,12 @@ class Gate(RunHooks[Any]):
         journal = self._session._journal
         with journal.reading() as log:
             items = log.view(Items)
-            if call_id not in items.keys:
+            if call_id not in items.replies:
                 raise InvalidError(f"the reply with the call {call_id} is not stored: run the agent with hooks=gate")
-            key = items.keys[call_id]
             item = next(item for item in map(log.value, items.replies[call_id]) if item.get("call_id") == call_id)
-        said = said_of(item if arguments is None else {**item, "arguments": arguments})
-        return Attempt(journal, self._policy, self._needs, key, said.uses[0] if said else None)
+        use = mirror.use(call_id, item["name"], item["arguments"] if arguments is None else arguments)
+        declared = mirror.use(call_id, item["name"], item["arguments"])
+        return Attempt(journal, self._policy, self._needs, call_id, use, declared)
 
     def _begin(self, context: ToolContext[Any], arguments: str) -> object:
         """Return the started call, or else what the model gets in place of the tool's output."""

@@ -1,5 +1,6 @@
 """A session's items, and the replies that the runner has not stored yet."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -41,14 +42,10 @@ class Items:
         """The values that `get_items` gives."""
         self.unstored: list[int] = []
         """The replies whose calls are being run. The runner stores those only afterwards."""
-        self.keys: dict[str, str] = {}
-        """The gate's key for the latest call with each id."""
         self.replies: dict[str, list[int]] = {}
-        """The items of that call's reply."""
+        """The items of the reply that made each call. The gate sees to it that no id comes twice."""
         self.unanswered: set[str] = set()
-        """The calls of recorded replies that have no output among the stored items."""
-        self.answered: dict[str, int] = {}
-        """The others, each with the place of its output."""
+        """The calls of those replies that the runner has stored no output for."""
 
     def catch_up(self) -> None:
         """Take in what the log has gained."""
@@ -56,33 +53,47 @@ class Items:
             match record.operation, record.arguments:
                 case "reply", [numbers, ids]:
                     self.unstored += numbers
-                    self.keys.update((id_, f"{record.sequence} {id_}") for id_ in ids)
                     self.replies.update(dict.fromkeys(ids, numbers))
                     self.unanswered.update(ids)
-                    for id_ in ids:
-                        self.answered.pop(id_, None)
-                case "add", [numbers, outputs]:
-                    for id_, place in outputs:
-                        if id_ in self.unanswered:
-                            self.unanswered.remove(id_)
-                            self.answered[id_] = len(self.stored) + place
+                case "add", [numbers, answered]:
+                    self.unanswered.difference_update(answered)
                     self.stored += numbers
                     self.unstored = []
                 case "pop", _:
                     self.stored.pop()
-                    self.answered = {id_: at for id_, at in self.answered.items() if at < len(self.stored)}
-                case "clear", _:
-                    self.stored, self.unstored, self.unanswered, self.answered = [], [], set(), {}
+                case "empty", _:
+                    self.stored, self.unstored, self.unanswered = [], [], set()
         self._record_count = len(self._log.records)
+
+    def without_surplus(self, new: list[Object]) -> list[Object]:
+        """Leave out each output for a recorded call that the items lack, or already have an output for.
+
+        A saved `RunState` brings such an output when it is resumed late. No model would accept the history then.
+        """
+        open_counts: Counter[object] = Counter()
+        for number in self.stored if any(item.get("call_id") in self.replies for item in new) else ():
+            if said := self._said_of(number):
+                open_counts.update(use.id for use in said.uses)
+                if open_counts[said.answers] > 0:
+                    open_counts[said.answers] -= 1
+        kept = []
+        for item in new:
+            if item.get("call_id") in self.replies:
+                id_, is_output = mirror.event_id(item["call_id"]), item.get("type") == "function_call_output"
+                if is_output and open_counts[id_] == 0:
+                    continue
+                open_counts[id_] += -1 if is_output else 1
+            kept.append(item)
+        return kept
+
+    def _said_of(self, number: int) -> Said | None:
+        if number not in self._said:
+            self._said[number] = said_of(self._log.value(number))
+        return self._said[number]
 
     def conversation(self, numbers: Iterable[int], new: Iterable[Object] = ()) -> list[Said]:
         """Return some stored items and then some new ones, as messages of the log."""
-        messages = []
-        for number in numbers:
-            if number not in self._said:
-                self._said[number] = said_of(self._log.value(number))
-            messages.append(self._said[number])
-        return [said for said in (*messages, *map(said_of, new)) if said]
+        return [said for said in (*map(self._said_of, numbers), *map(said_of, new)) if said]
 
     def interrupted(self) -> list[Object]:
         """Return what a run that died would have stored: its reply, and what became of each call."""
@@ -95,7 +106,7 @@ class Items:
         gated = self._log.view(Transcript).gated
         outputs = []
         for id_ in dict.fromkeys([*(id_ for id_ in stored if id_ in self.unanswered), *in_reply]):
-            call = gated.get(self.keys[id_])
+            call = gated[id_][-1] if id_ in gated else None
             output: Any
             if call and call.exact_result is not None:
                 output = self._log.value(call.exact_result)

@@ -3,10 +3,11 @@
 import asyncio
 from typing import Any
 
-from agents import SessionSettings, TResponseInputItem
+from agents import ModelResponse, SessionSettings, TResponseInputItem
 from agents.memory.session import SessionABC
+from openai.types.responses import ResponseFunctionToolCall
 
-from .._adapters import trees
+from .._adapters import mirror, trees
 from .._adapters.journal import Journal, Storage
 from .._adapters.mirror import Mirror
 from .._adapters.records import Batch
@@ -69,6 +70,8 @@ class Session(SessionABC, Storage):
             return [log.value(item) if isinstance(item, int) else item for item in found]
 
     def _add(self, new: list[Object]) -> None:
+        if any(item.get("role") == "user" for item in new):
+            self._journal.begin_run()
         self._journal.write(lambda batch: _add(batch, new))
 
     def _pop(self) -> Any:
@@ -90,22 +93,47 @@ class Session(SessionABC, Storage):
     def _clear(self) -> None:
         def clear(batch: Batch) -> None:
             Mirror(batch).show([])
-            batch.set_record("clear")
+            # Not "clear", which would make the gate forget what has run and what was denied.
+            batch.set_record("empty")
 
         if self._journal.exists():
             self._journal.write(clear)
 
-    def _record_reply(self, reply: list[TResponseInputItem]) -> None:
-        """Store a reply before any of its calls runs."""
-        new = _plain(reply)
+    def _record_reply(self, response: ModelResponse, model: object) -> None:
+        """Store a reply before any of its calls runs, and the tokens that it took."""
+        calls = [item for item in response.output if isinstance(item, ResponseFunctionToolCall)]
+        # Each response comes here once. With its id, which some providers repeat, it would replace another.
+        usage = mirror.usage(
+            None,
+            model,
+            input_tokens=response.usage.input_tokens,
+            cache_read_input_tokens=response.usage.input_tokens_details.cached_tokens,
+            output_tokens=response.usage.output_tokens,
+            reasoning_tokens=response.usage.output_tokens_details.reasoning_tokens,
+        )
 
         def build(batch: Batch) -> None:
-            items = batch.log.view(Items)
-            Mirror(batch).show(items.conversation(items.stored + items.unstored, new), removes=False)
-            batch.set_record("reply", [batch.add_value(item) for item in new], call_ids(new, "function_call"))
+            items, events = batch.log.view(Items), Mirror(batch)
+            if usage:
+                events.add_usage(usage, is_ahead=True)
+            if calls:
+                _make_ids_unique(calls, set(items.replies))
+                new = _plain(response.to_input_items())
+                events.show(items.conversation(items.stored + items.unstored, new), removes=False)
+                batch.set_record("reply", [batch.add_value(item) for item in new], call_ids(new, "function_call"))
 
-        if call_ids(new, "function_call"):
+        if calls or usage:
             self._journal.write(build)
+
+
+def _make_ids_unique(calls: list[ResponseFunctionToolCall], taken: set[str]) -> None:
+    """Rename a call whose id was used before. A saved `RunState` has nothing else that tells two calls apart."""
+    for call in calls:
+        id_, number = call.call_id, 1
+        while call.call_id in taken:
+            number += 1
+            call.call_id = f"{id_}_{number}"
+        taken.add(call.call_id)
 
 
 def _plain(items: list[TResponseInputItem]) -> list[Object]:
@@ -121,10 +149,8 @@ def _add(batch: Batch, new: list[Object]) -> None:
     goes_on = any(item.get("call_id") in items.unanswered for item in new)
     # Anything else begins a new run, which the interrupted one must come before.
     recovered = [] if goes_on else items.interrupted()
-    # A saved `RunState` that is resumed later brings its own output for a call that has one by now.
-    added = recovered + [item for item in new if item.get("call_id") not in items.answered]
+    added = items.without_surplus(recovered + new)
     if added:
         Mirror(batch).show(items.conversation(items.stored, added))
         numbers = [batch.add_value(item) for item in added]
-        outputs = [(id_, at) for at, item in enumerate(added) for id_ in call_ids([item], "function_call_output")]
-        batch.set_record("add", numbers, outputs)
+        batch.set_record("add", numbers, call_ids(added, "function_call_output"))
