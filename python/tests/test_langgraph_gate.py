@@ -417,3 +417,11 @@ def test_text_that_is_erased_while_a_tool_runs_is_not_written_back(folder, is_ga
     # Whoever says it again means it.
     agent(saver, [tool(Effects(folder.with_name("effects")))]).invoke({"messages": start["messages"]}, THREAD)
     assert graph.get_state(THREAD).values["messages"][4].content == "The key is hunter2"
+
+
+def test_a_no_from_the_command_reaches_another_worker_through_the_remote(tmp_path, effects):
+    remote = (tmp_path / "bucket").as_uri()
+    (asked,) = invoke(gated(tmp_path / "a", [tool(effects)], ASK, remote=remote), GO)["__interrupt__"]
+    command(tmp_path / "a", "deny", "--remote", remote, "t", asked.value["request_id"])
+    assert "refused" in answer(invoke(gated(tmp_path / "b", [tool(effects)], ASK, remote=remote), Command(resume=True)))
+    assert effects.all() == []

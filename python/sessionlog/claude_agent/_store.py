@@ -108,7 +108,7 @@ class SessionStore(claude_agent_sdk.SessionStore, Storage):
                     new.append(entry)
             if new:
                 last = next((node for node in reversed(nodes) if node.messages), nodes[-1])
-                usages = {id(said): node.usage for node in nodes[-len(new) :] for said in node.messages}
+                usages = {id(said): node.usage for node in nodes[-len(new) :] for said in node.messages[:1]}
                 Mirror(batch).show(
                     current_branch(nodes),
                     may_end=last.ends_turn,

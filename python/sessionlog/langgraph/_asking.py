@@ -26,7 +26,7 @@ from ._saver import Saver
 _PATIENCE_SECONDS = 2.0
 
 
-def pause(config: RunnableConfig, ask: Ask, call: Any) -> NoReturn:
+def pause(saver: Saver, config: RunnableConfig, ask: Ask, call: Any) -> NoReturn:
     """Interrupt the graph with a request."""
     conf = config["configurable"]
     value = {
@@ -36,7 +36,9 @@ def pause(config: RunnableConfig, ask: Ask, call: Any) -> NoReturn:
         "reason": ask.details.get("reason", ""),
         "tool_call": {"id": call["id"], "name": call["name"], "args": call["args"]},
     }
-    id_ = _interrupt_id(conf["checkpoint_ns"], len(conf[CONFIG_KEY_SCRATCHPAD].resume))
+    # LangGraph will look for the id that follows the stored answers. The task's own list will not do, because it
+    # may still hold a value that a parallel call is about to take.
+    id_ = _interrupt_id(conf["checkpoint_ns"], _answer_count(_own_pauses(saver, config)))
     raise GraphInterrupt((Interrupt(value=value, id=id_),))
 
 
@@ -46,11 +48,7 @@ def take_answer(saver: Saver, config: RunnableConfig, is_own: Callable[[str], bo
     scratchpad = conf[CONFIG_KEY_SCRATCHPAD]
     if not scratchpad.resume and scratchpad.get_null_resume(False) is None:
         return None
-    own = {
-        write.channel: (write, value)
-        for write, value in _pauses(saver, config)
-        if write.task_id == conf[CONFIG_KEY_TASK_ID]
-    }
+    own = _own_pauses(saver, config)
     match own.get(INTERRUPT):
         case (shown, [Interrupt(value={"request_id": str(request_id), "tool_call": _}), *_]) if is_own(request_id):
             pass
@@ -58,7 +56,7 @@ def take_answer(saver: Saver, config: RunnableConfig, is_own: Callable[[str], bo
             return None
 
     # The value is taken out, or a tool's own `interrupt()` would get it too.
-    if len(scratchpad.resume) > (len(own[RESUME][1]) if RESUME in own else 0):
+    if len(scratchpad.resume) > _answer_count(own):
         value = scratchpad.resume.pop()
     elif (value := scratchpad.get_null_resume(True)) is None or not _came_after(saver, config, shown):
         return None
@@ -70,8 +68,18 @@ def _pauses(saver: Saver, config: RunnableConfig) -> list[tuple[Write, Any]]:
     current = set(config["configurable"]["checkpoint_map"].values())
     with saver._journal(config).reading(pull=False) as log:
         checkpoints, load = log.view(Checkpoints), saver._loader(log)
-        writes = (write for key in checkpoints.saved if key[1] in current for write in checkpoints.writes(key))
+        writes = (write for key in checkpoints.puts if key[1] in current for write in checkpoints.writes(key))
         return [(write, load(write.value)) for write in writes if write.channel in (INTERRUPT, RESUME)]
+
+
+def _own_pauses(saver: Saver, config: RunnableConfig) -> dict[str, tuple[Write, Any]]:
+    """Return those of this task, by their channels."""
+    task_id = config["configurable"][CONFIG_KEY_TASK_ID]
+    return {write.channel: (write, value) for write, value in _pauses(saver, config) if write.task_id == task_id}
+
+
+def _answer_count(own: dict[str, tuple[Write, Any]]) -> int:
+    return len(own[RESUME][1]) if RESUME in own else 0
 
 
 def _came_after(saver: Saver, config: RunnableConfig, shown: Write) -> bool:

@@ -124,7 +124,7 @@ class Gate(AgentMiddleware):
         attempt = Attempt(journal, self._policy, self._needs, key, use_of(call), declared)
         match self._answer_and_begin(request, attempt):
             case Ask() as ask:
-                _asking.pause(config, ask, call)
+                _asking.pause(self._saver, config, ask, call)
             case Settled(text, failed, None):
                 status = "error" if failed else "success"
                 return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status=status)
