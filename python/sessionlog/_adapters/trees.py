@@ -89,13 +89,17 @@ def parse(text: str) -> Any:
 
 def decode(text: str, left_out: Sequence[str]) -> Any:
     """Return the value that `encode` was given."""
-    value = _scan(text, 0)[0]
+    return with_tags_read(parse(text), text, left_out)
+
+
+def with_tags_read(tree: Any, text: str, left_out: Sequence[str]) -> Any:
+    """Do the same for a `text` that has been parsed already."""
     tag_count = text.count('{"$')
     # The usual message has one tag, for its content. Finding that needs no walk.
-    if tag_count == 1 and type(value) is dict and value.get("content") == _FIRST_TEXT:
-        value["content"] = left_out[0]
-        return value
-    return _untagged(value, left_out) if tag_count else value
+    if tag_count == 1 and type(tree) is dict and tree.get("content") == _FIRST_TEXT:
+        tree["content"] = left_out[0]
+        return tree
+    return _untagged(tree, left_out) if tag_count else tree
 
 
 def _untagged(tree: Any, left_out: Sequence[str]) -> Any:

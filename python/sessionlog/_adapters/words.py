@@ -69,5 +69,5 @@ def take_out(body: str) -> tuple[str, list[str]]:
 
 
 def put_back(body: str, words: tuple[str, ...]) -> str:
-    """Return the JSON that `take_out` was given."""
-    return body.replace("%", "%%").replace(_GAP, '"%s"\n') % words
+    """Return the JSON that `take_out` was given. That also works for several that are joined, with all their words."""
+    return body.replace("%", "%%").replace(_GAP, f'"%s"{MARK}') % words

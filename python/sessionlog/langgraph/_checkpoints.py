@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+from .. import _wire
+from .._adapters import trees
 from .._adapters.records import Log, Record
 
 Key: TypeAlias = tuple[str, str]
@@ -20,6 +22,10 @@ class Saved(NamedTuple):
     """The fields that later versions of LangGraph may add."""
     skeleton: str
     """The JSON of its other fields."""
+
+    def appendix(self) -> str:
+        """Return it as its record's appendix, which a resume reads only for the checkpoint that it needs."""
+        return f"{_wire.dumps(self[:-1])}\t{self.skeleton}"
 
 
 class Write(NamedTuple):
@@ -51,9 +57,9 @@ class Checkpoints:
         self._clear()
 
     def _clear(self) -> None:
-        self.saved: dict[Key, Saved] = {}
+        self.puts: dict[Key, Record] = {}
         self.removed: set[Key] = set()
-        """Pruned checkpoints. They stay in `saved`, because delta channels are rebuilt through them."""
+        """Pruned checkpoints. They stay in `puts`, because delta channels are rebuilt through them."""
         self.last_put: dict[str, str] = {}
         """The checkpoint that was written last in each namespace."""
         self.transcripts: dict[Key, Transcript] = {}
@@ -67,43 +73,47 @@ class Checkpoints:
             if operation == "writes":
                 self._writes[arguments[0], arguments[1]].append(record)
             elif operation == "put":
-                self._put(record)
+                key = (arguments[0], arguments[1])
+                self.puts[key] = record
+                self.last_put[key[0]] = key[1]
+                self.ids.add(key[1])
+                if self.removed or len(arguments) > 2:
+                    self._put_rest(key, arguments[2:])
             elif operation == "remove":
                 self.removed.update((namespace, id_) for namespace, id_ in arguments)
             elif operation == "clear":
                 self._clear()
         self._record_count = len(self._log.records)
 
-    def _put(self, record: Record) -> None:
-        namespace, id_, parent, channels, metadata, extras, transcripts = record.arguments
-        key = (namespace, id_)
+    def _put_rest(self, key: Key, transcripts: list[Any]) -> None:
         if key in self.removed:
             self.removed.discard(key)
             self._writes.pop(key, None)
-        self.saved[key] = Saved(parent, channels, metadata, extras, record.appendix)
-        self.last_put[namespace] = id_
-        self.ids.add(id_)
         for transcript_id, source, fork_seq, entries in transcripts:
-            transcript = self.transcripts.setdefault((namespace, transcript_id), Transcript(source, fork_seq, []))
+            transcript = self.transcripts.setdefault((key[0], transcript_id), Transcript(source, fork_seq, []))
             transcript.entries.extend(map(tuple, entries))
+
+    def saved(self, key: Key) -> Saved:
+        """Return a checkpoint."""
+        fields, _, skeleton = self.puts[key].appendix.partition("\t")
+        return Saved._make([*trees.parse(fields), skeleton])
 
     def visible(self) -> list[Key]:
         """Return the checkpoints that have not been removed."""
-        return [key for key in self.saved if key not in self.removed]
+        return [key for key in self.puts if key not in self.removed]
 
     def find(self, namespace: str, id_: str | None) -> Key | None:
         """Return a checkpoint, or with no id the latest of its namespace."""
         if not id_:
-            return max([key for key in self.saved.keys() - self.removed if key[0] == namespace], default=None)
+            return max([key for key in self.puts if key[0] == namespace and key not in self.removed], default=None)
         key = (namespace, id_)
-        return key if key in self.saved and key not in self.removed else None
+        return key if key in self.puts and key not in self.removed else None
 
     def writes(self, key: Key) -> list[Write]:
         """Return a checkpoint's pending writes, in order."""
         writes: dict[tuple[str, int], Write] = {}
         for record in self._writes.get(key, ()):
-            arguments: list[Any] = record.arguments
-            _, _, task_id, task_path, listed = arguments
+            task_id, task_path, listed = trees.parse(record.appendix)
             for place, channel, value in listed:
                 # An error, an interrupt and the like have a negative place, and the last of those counts.
                 if place < 0 or (task_id, place) not in writes:
@@ -113,8 +123,9 @@ class Checkpoints:
     def ancestors(self, key: Key) -> Iterator[tuple[Key, Saved]]:
         """Yield a checkpoint's parent, then that one's, and so on."""
         seen = {key}
-        parent = self.saved[key].parent if key in self.saved else None
-        while parent and (key := (key[0], parent)) in self.saved and key not in seen:
+        parent = self.saved(key).parent if key in self.puts else None
+        while parent and (key := (key[0], parent)) in self.puts and key not in seen:
             seen.add(key)
-            yield key, self.saved[key]
-            parent = self.saved[key].parent
+            saved = self.saved(key)
+            yield key, saved
+            parent = saved.parent

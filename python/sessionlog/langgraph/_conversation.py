@@ -84,11 +84,11 @@ class Conversation:
     def _at(self, key: Key) -> list[Line]:
         """Return a stored checkpoint's messages."""
         latest_id, lines = self._latest.get(key[0], ("", []))
-        if latest_id == key[1] or key not in self._checkpoints.saved:
+        if latest_id == key[1] or key not in self._checkpoints.puts:
             return lines if latest_id == key[1] else []
         start: list[Line] = []
         writes: list[object] = []
-        for each, saved in [(key, self._checkpoints.saved[key]), *self._checkpoints.ancestors(key)]:
+        for each, saved in [(key, self._checkpoints.saved(key)), *self._checkpoints.ancestors(key)]:
             if each != key:
                 writes[:0] = self._written(each)
             number = saved.channels.get(self._channel)

@@ -35,7 +35,7 @@ from .._waiting import slices, until_free
 from .._wire import Path
 from . import _leaves, _transcripts, _values
 from ._arrivals import Arrivals
-from ._checkpoints import Checkpoints, Key
+from ._checkpoints import Checkpoints, Key, Saved
 from ._conversation import Conversation
 
 # The fields of a checkpoint that hold no user's data.
@@ -163,8 +163,8 @@ class Saver(BaseCheckpointSaver[Any], Storage):
                     transcripts.append(_transcripts.additions(batch.log.view(Checkpoints), key, value, writer.add))
                     value = _TranscriptRef(value.transcript_id, value.head)
                 channels[channel] = writer.add(value)
-            numbers = (writer.add(metadata), writer.add(extras) if extras else None)
-            batch.set_record("put", *key, parent, channels, *numbers, transcripts, appendix=skeleton)
+            saved = Saved(parent, channels, writer.add(metadata), writer.add(extras) if extras else None, skeleton)
+            batch.set_record("put", *key, *transcripts, appendix=saved.appendix())
 
         journal = self._journal(config)
         if not key[0] and metadata.get("source") == "input":
@@ -195,7 +195,7 @@ class Saver(BaseCheckpointSaver[Any], Storage):
                 conversation.note_writes(key, [value for _, channel, value in new if channel == self._messages_key])
             if new:
                 listed = [(place, channel, writer.add(value)) for place, channel, value in new]
-                batch.set_record("writes", *key, task_id, task_path, listed)
+                batch.set_record("writes", *key, appendix=_wire.dumps([task_id, task_path, listed]))
 
         self._journal(config).write(build)
 
@@ -216,7 +216,7 @@ class Saver(BaseCheckpointSaver[Any], Storage):
 
         def of_runs(log: Log) -> builtins.list[Key]:
             checkpoints, load = log.view(Checkpoints), self._loader(log)
-            runs = {key: load(checkpoints.saved[key].metadata).get("run_id") for key in checkpoints.visible()}
+            runs = {key: load(checkpoints.saved(key).metadata).get("run_id") for key in checkpoints.visible()}
             return [key for key, run_id in runs.items() if run_id is not None and str(run_id) in wanted]
 
         for journal in self._journals.all() if wanted else ():
@@ -383,13 +383,13 @@ class Saver(BaseCheckpointSaver[Any], Storage):
             checkpoints = log.view(Checkpoints)
             if checkpoints.find(*key) is None:
                 return None
-            metadata = self._loader(log)(checkpoints.saved[key].metadata) if filter_ else {}
+            metadata = self._loader(log)(checkpoints.saved(key).metadata) if filter_ else {}
             matches = all(metadata.get(name) == value for name, value in filter_.items())
             return self._tuple(journal, log, key) if matches else None
 
     def _tuple(self, journal: Journal, log: Log, key: Key) -> CheckpointTuple:
         checkpoints, load = log.view(Checkpoints), self._loader(log)
-        saved = checkpoints.saved[key]
+        saved = checkpoints.saved(key)
         checkpoint = json.loads(saved.skeleton) | ({} if saved.extras is None else load(saved.extras))
         checkpoint["channel_values"] = {channel: load(number) for channel, number in saved.channels.items()}
         return CheckpointTuple(

@@ -51,7 +51,7 @@ def additions(checkpoints: Checkpoints, key: Key, write: _TranscriptWrite, add: 
             raise InvalidError(f"{name} has {length} entries, so it cannot go on from entry {write.base}")
         if write.entries and write.base < length:
             held = stored.entries[write.base - stored.fork_seq : write.head - stored.fork_seq]
-            is_retry = key in checkpoints.saved and [it[0] for it in held] == [it.message_id for it in write.entries]
+            is_retry = key in checkpoints.puts and [it[0] for it in held] == [it.message_id for it in write.entries]
             if not is_retry:
                 raise TranscriptConflictError(f"{name} already holds entry {write.base + 1}")
             write = write._replace(entries=())

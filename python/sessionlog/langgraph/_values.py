@@ -47,6 +47,23 @@ _MESSAGE_TYPES: dict[str, type[BaseMessage]] = {
 }
 _MESSAGE_NAMES = {type_: name for name, type_ in _MESSAGE_TYPES.items()}
 _MESSAGE_FIELDS = {name: set(type_.model_fields) for name, type_ in _MESSAGE_TYPES.items()}
+# The fields that a message is stored without, if they have these values. Stored messages depend on them.
+_BLANKS: dict[str, Callable[[], dict[str, Any]]] = {
+    "ai": lambda: {
+        "content": "", "additional_kwargs": {}, "response_metadata": {}, "type": "ai", "name": None, "id": None,
+        "tool_calls": [], "invalid_tool_calls": [], "usage_metadata": None,
+    },
+    "human": lambda: {
+        "content": "", "additional_kwargs": {}, "response_metadata": {}, "type": "human", "name": None, "id": None,
+    },
+    "system": lambda: {
+        "content": "", "additional_kwargs": {}, "response_metadata": {}, "type": "system", "name": None, "id": None,
+    },
+    "tool": lambda: {
+        "content": "", "additional_kwargs": {}, "response_metadata": {}, "type": "tool", "name": None, "id": None,
+        "tool_call_id": "", "artifact": None, "status": "success",
+    },
+}  # fmt: skip
 _FIELDS, _EXTRAS = operator.attrgetter("__dict__"), operator.attrgetter("__pydantic_extra__")
 _MIN_CONVERSATION_MESSAGES = 16
 _set = object.__setattr__
@@ -184,7 +201,10 @@ class Writer:
 
     def _number(self, known: _Known) -> int:
         if known.number is None:
-            known.number = self._batch.add_value(known.fields, _MESSAGE, _MESSAGE_NAMES[known.type])
+            name = _MESSAGE_NAMES[known.type]
+            blank = _BLANKS[name]()
+            fields = {key: value for key, value in known.fields.items() if key not in blank or blank[key] != value}
+            known.number = self._batch.add_value(fields, _MESSAGE, name)
         return known.number
 
     def _part(self, value: Any) -> _Part:
@@ -276,26 +296,32 @@ def load(log: Log, serde: SerializerProtocol, number: int) -> Any:
         return _leaves.load(serde, header[3], log.value(number))
 
     # Collect the parts from the last to the first, through the sequences that this one extends.
-    pieces = []
+    parts: list[_Part] = []
     length = header[4] + len(header) - 5
     while length > 0:
-        earlier, shared = log.headers[number][3:5]
-        pieces.append(_own_parts(log, number)[: length - shared])
-        number, length = earlier, shared
-    parts = (part for piece in reversed(pieces) for part in piece)
+        header = log.headers[number]
+        own = header[5 : 5 + length - header[4]]
+        parts += reversed(_own_parts(log, number)[: len(own)] if None in own else own)
+        number, length = header[3], header[4]
+    parts.reverse()
+
+    numbers = [part for part in parts if type(part) is int and log.headers[part][0] == _MESSAGE]
+    if len(numbers) == len(parts) > 1:
+        return _FROM_PARTS[kind](list(map(_message, [log.headers[at][3] for at in numbers], log.values(numbers))))
     items = [load(log, serde, part) if isinstance(part, int) else trees.decode(part, ()) for part in parts]
     return _FROM_PARTS[kind](items)
 
 
-def _message(name: str, fields: dict[str, Any]) -> BaseMessage:
-    type_ = _MESSAGE_TYPES[name]
+def _message(name: str, stored: dict[str, Any]) -> BaseMessage:
+    type_, fields = _MESSAGE_TYPES[name], _BLANKS[name]()
+    fields.update(stored)
     if fields.keys() != _MESSAGE_FIELDS[name]:
         # Another version of LangChain wrote it.
         return type_(**fields)
     # These fields were a valid message's. Validating them again would take most of a resume's time.
     message = type_.__new__(type_)
     _set(message, "__dict__", fields)
-    _set(message, "__pydantic_fields_set__", set(fields))
+    _set(message, "__pydantic_fields_set__", _MESSAGE_FIELDS[name].copy())
     _set(message, "__pydantic_extra__", {})
     _set(message, "__pydantic_private__", None)
     return message
