@@ -176,7 +176,7 @@ def test_transcript_channels_branch_as_they_do_in_memory(folder):
     assert [text for _, text in conversation(folder, "t")] == expected[0] == ["one", "re: one", "other", "re: other"]
 
 
-KEYS = strategies.sampled_from(["$t", "$d", "content", "a"]) | strategies.text(max_size=3)
+KEYS = strategies.sampled_from(["$t", "$d", "content", "type", "args", "a"]) | strategies.text(max_size=3)
 LEAVES = (
     strategies.none()
     | strategies.booleans()
@@ -184,7 +184,9 @@ LEAVES = (
     | strategies.floats()
     | strategies.text()
     | strategies.binary()
-    | strategies.sampled_from([LONG, LONG * 3, '{"$t":0}', datetime.date(2020, 1, 2), uuid.UUID(int=1)])
+    | strategies.sampled_from(
+        [LONG, LONG * 3, '{"$t":0}', '%s""\n,\t,\r', "user", datetime.date(2020, 1, 2), uuid.UUID(int=1)]
+    )
 )
 VALUES = strategies.recursive(
     LEAVES,

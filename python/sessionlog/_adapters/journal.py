@@ -70,7 +70,7 @@ class Journal:
             self._depth += 1
             try:
                 with self._forgetting_on_failure():
-                    if held is None or not self._log.records:
+                    if held is None or not self._log.sequences:
                         self._claim(session)
                     session.take_in_mail()
                     yield session
@@ -150,7 +150,7 @@ class Journal:
     def exists(self) -> bool:
         """Say whether the framework has written to it."""
         with self.reading() as log:
-            return bool(log.records)
+            return bool(log.sequences)
 
     def record_key(self, batch: Batch) -> None:
         """Record the framework's name for the session, which its id may only be a hash of."""
@@ -171,7 +171,7 @@ class Journal:
 
     def _claim(self, session: _native.Session) -> None:
         log = self.refresh()
-        if log.records:
+        if log.sequences:
             return
         if log.texts:
             raise ConflictError(f"the session {self.id} holds another program's conversation: choose another id")
@@ -294,7 +294,7 @@ class Journals:
         if Store.id_for(session_id) == session_id:
             return session_id
         with Journal(self, session_id, "").reading(pull=False) as log:
-            keys = [log.value(record.arguments[0]) for record in log.records if record.operation == "key"]
+            keys = [log.value(record.arguments[0]) for record in log.records() if record.operation == "key"]
         # A copy also has its source's key.
         return next((key for key in keys if Store.id_for(key) == session_id), None)
 

@@ -1,15 +1,18 @@
 """The adapters' own records, and the values in them.
 
-A record is a `source_record` event. Its `kind`, which an erasure never changes, holds the structure:
-`[operation, value headers, arguments]`, then perhaps a tab and an appendix that is parsed only on demand. Its
-`raw`, which an erasure does change, holds the JSON of each value. Values are numbered through the whole log, and
-so are the texts of its events. A value's header is `[kind, numbers of the texts that it points at, number of its
-fixed words, details...]`. A list of fixed words is itself a value, which has them as its details.
+A record is a `source_record` event. Its `kind`, which an erasure never changes, holds the structure: the JSON of
+`operation, value headers, arguments`, then perhaps a tab and an appendix that is parsed only on demand. Its `raw`,
+which an erasure does change, is a JSON list of the values. Values are numbered through the whole log, and so are
+the texts of its events.
+
+A value's header is `[kind, texts, fixed words, details...]`. The texts that it points at are null, a number or a
+list of numbers. Its fixed words are null, or the number of a value that has them as its details.
+
+A resume reads thousands of records, and most of its time goes to making lists. So this layout has few.
 """
 
 import bisect
 import itertools
-import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
@@ -27,15 +30,16 @@ _Key: TypeAlias = tuple[object, ...]
 # The audit hides source records whose format starts with this.
 FORMAT_PREFIX = "adapter:"
 _WORDS = "w"
+# It stands between the values of a record, and in no value.
+_SEPARATOR = ",\r"
 
 
 class Record(NamedTuple):
-    """One record, without its values."""
+    """One record, without its values and its appendix."""
 
     sequence: int
     operation: str
     arguments: list[Any]
-    appendix: str
 
 
 class View(Protocol):
@@ -58,7 +62,11 @@ class Log:
         self.erased_at = 0
         """The sequence of the last erasure."""
         self.rows: list[Row] = []
-        self.records: list[Record] = []
+        # The records' fields, as columns.
+        self.sequences: list[int] = []
+        self.operations: list[str] = []
+        self.arguments: list[list[Any]] = []
+        self.appendices: list[str] = []
         self.texts: list[str] = []
         self.headers: list[Header] = []
         # For each record: its first value, how many texts come before it, and its values' JSON once it is needed.
@@ -81,11 +89,18 @@ class Log:
         self._bodies += page["bodies"]
         if page["sequences"]:
             # A resume reads thousands of records, so no Python code runs for each.
-            operations, headers, arguments = zip(*json.loads(f"[{page['heads']}]"), strict=True)
-            fields = zip(page["sequences"], operations, arguments, page["appendices"], strict=True)
-            self.records += map(tuple.__new__, itertools.repeat(Record), fields)
+            heads = trees.parse(f"[{page['heads']}]")
+            headers = heads[1::3]
+            self.sequences += page["sequences"]
+            self.operations += heads[::3]
+            self.arguments += heads[2::3]
+            self.appendices += page["appendices"]
             self._first_values += itertools.accumulate(map(len, headers[:-1]), initial=len(self.headers))
             self.headers += itertools.chain.from_iterable(headers)
+
+    def records(self, start: int = 0) -> list[Record]:
+        """Return the records from one on."""
+        return list(map(Record, self.sequences[start:], self.operations[start:], self.arguments[start:]))
 
     def view(self, make: Callable[["Log"], _V]) -> _V:
         """Return a view, which is folded on first use and kept current from then on."""
@@ -98,17 +113,25 @@ class Log:
     def stored(self, number: int) -> tuple[str, list[str]]:
         """Return a value's JSON, and the texts that were left out of it."""
         record = bisect.bisect(self._first_values, number) - 1
+        _, texts, words_number = self.headers[number][:3]
+        body = self._body(number, record)
+        if words_number is not None:
+            body = words.put_back(body, tuple(self.headers[words_number][3:]))
+        return body, self._texts_at(texts, record)
+
+    def _body(self, number: int, record: int) -> str:
         bodies = self._bodies[record]
         if isinstance(bodies, str):
-            bodies = self._bodies[record] = trees.parse(bodies)
+            if _SEPARATOR not in bodies:
+                return bodies[1:-1]
+            bodies = self._bodies[record] = bodies[1:-1].split(_SEPARATOR)
+        return bodies[number - self._first_values[record]]
+
+    def _texts_at(self, numbers: int | list[int] | None, record: int) -> list[str]:
         # A negative number counts back from the record, and names a text of its own batch.
-        header, texts = self.headers[number], []
-        for at in header[1]:
-            texts.append(self.texts[at if at >= 0 else self._text_counts[record] + at])
-        body = bodies[number - self._first_values[record]]
-        if header[2] is not None:
-            body = words.put_back(body, tuple(self.headers[header[2]][3:]))
-        return body, texts
+        if isinstance(numbers, int):
+            return [self.texts[numbers if numbers >= 0 else self._text_counts[record] + numbers]]
+        return [self._texts_at(number, record)[0] for number in numbers or ()]
 
     def note_erasure(self, before: "Log") -> None:
         """Learn what has been erased, from an earlier reading of the same log."""
@@ -126,24 +149,15 @@ class Log:
 
     def values(self, numbers: Sequence[int]) -> list[Any]:
         """Do the same for many. Each stage is one call for all of them, which halves the time of a resume."""
-        first_values, all_bodies, all_texts = self._first_values, self._bodies, self.texts
-        records = [bisect.bisect(first_values, number) - 1 for number in numbers]
-        unread = [record for record in records if type(all_bodies[record]) is str]
-        raws = cast(list[str], [all_bodies[record] for record in unread])
-        for record, parsed in zip(unread, trees.parse(f"[{','.join(raws)}]"), strict=True):
-            all_bodies[record] = parsed
-        bodies = [all_bodies[at][number - first_values[at]] for number, at in zip(numbers, records, strict=True)]
-
-        headers = [self.headers[number] for number in numbers]
-        fixed = [self.headers[header[2]][3:] for header in headers if header[2] is not None]
-        parsed = trees.parse(words.put_back(f"[{','.join(bodies)}]", tuple(itertools.chain.from_iterable(fixed))))
-        values = []
-        for tree, body, header, record in zip(parsed, bodies, headers, records, strict=True):
-            texts = []
-            for at in header[1]:
-                texts.append(all_texts[at if at >= 0 else self._text_counts[record] + at])
-            values.append(trees.with_tags_read(tree, body, texts))
-        return values
+        records = [bisect.bisect(self._first_values, number) - 1 for number in numbers]
+        headers = list(map(self.headers.__getitem__, numbers))
+        bodies = list(map(self._body, numbers, records))
+        word_lists = [header[2] for header in headers if header[2] is not None]
+        fixed = {number: self.headers[number][3:] for number in set(word_lists)}
+        all_words = tuple(itertools.chain.from_iterable(map(fixed.__getitem__, word_lists)))
+        parsed = trees.parse(words.put_back(f"[{','.join(bodies)}]", all_words))
+        texts = map(self._texts_at, [header[1] for header in headers], records)
+        return list(map(trees.with_tags_read, parsed, bodies, texts))
 
 
 class _Index:
@@ -209,9 +223,12 @@ class Batch:
         number = self._index.values.get(key, self._values.get(key))
         if number is None:
             body, fixed = words.take_out(body)
-            words_number = self.add_encoded("", (), _WORDS, *fixed) if fixed else None
+            words_number = self.add_encoded("[]", (), _WORDS, *fixed) if fixed else None
             number = self._values[key] = len(self.log.headers) + len(self._headers)
-            self._headers.append([kind, [self._text_number(text) for text in texts], words_number, *details])
+            pointers = [self._text_number(text) for text in texts]
+            self._headers.append(
+                [kind, pointers[0] if len(pointers) == 1 else pointers or None, words_number, *details]
+            )
             self._bodies.append(body)
         return number
 
@@ -223,9 +240,9 @@ class Batch:
 
     def set_record(self, operation: str, *arguments: object, appendix: str = "") -> None:
         """Finish the batch with a record of its values. The arguments cannot be erased, so give no user's text."""
-        head = _wire.dumps([operation, self._headers, arguments])
+        head = _wire.dumps([operation, self._headers, arguments])[1:-1]
         kind = f"{head}\t{appendix}" if appendix else head
-        self._record = (self.log.format, kind, _wire.dumps(self._bodies))
+        self._record = (self.log.format, kind, f"[{_SEPARATOR.join(self._bodies)}]")
 
     def store(self, session: _native.Session) -> None:
         """Store it, unless it is empty."""

@@ -117,14 +117,14 @@ class Transcript:
     def catch_up(self) -> None:
         """Take in what the log has gained."""
         log = self._log
-        new: list[Row | Record] = [*log.rows[self._row_count :], *log.records[self._record_count :]]
+        new: list[Row | Record] = [*log.rows[self._row_count :], *log.records(self._record_count)]
         for entry in sorted(new, key=lambda entry: entry[0]):
             self.last_sequence = entry[0]
             if isinstance(entry, Record):
                 self._apply_record(entry)
             else:
                 self._apply_event(entry)
-        self._row_count, self._record_count = len(log.rows), len(log.records)
+        self._row_count, self._record_count = len(log.rows), len(log.sequences)
 
     def _apply_record(self, record: Record) -> None:
         match record.operation, record.arguments:

@@ -18,7 +18,8 @@ from . import words
 MIN_SHARED_CHARS = 32
 
 _TEXT, _PAIRS, _TUPLE, _UTF8, _BASE64, _FLOAT = _TAGS = ("$t", "$d", "$u", "$s", "$b", "$f")
-_FIRST_TEXT = {_TEXT: 0}
+_TAG_START = '{"$'
+_CONTENT_FIRST = f'{{"content"{words.MARK}:{{"{_TEXT}":0}}'
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 _scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
 
@@ -79,7 +80,11 @@ def encode(
             return f'"{text}"{words.MARK}'
         return _wire.dumps(erased.get(text, text))
 
-    return write(value, False), tuple(left_out)
+    body = write(value, False)
+    # The usual message has one tag, for the content that it begins with. It is implied, so reading needs no walk.
+    if body.startswith(_CONTENT_FIRST) and body.count(_TAG_START) == 1:
+        body = "{" + body.removeprefix(_CONTENT_FIRST).removeprefix(",")
+    return body, tuple(left_out)
 
 
 def parse(text: str) -> Any:
@@ -94,12 +99,9 @@ def decode(text: str, left_out: Sequence[str]) -> Any:
 
 def with_tags_read(tree: Any, text: str, left_out: Sequence[str]) -> Any:
     """Do the same for a `text` that has been parsed already."""
-    tag_count = text.count('{"$')
-    # The usual message has one tag, for its content. Finding that needs no walk.
-    if tag_count == 1 and type(tree) is dict and tree.get("content") == _FIRST_TEXT:
-        tree["content"] = left_out[0]
-        return tree
-    return _untagged(tree, left_out) if tag_count else tree
+    if _TAG_START in text:
+        return _untagged(tree, left_out)
+    return {"content": left_out[0], **tree} if left_out else tree
 
 
 def _untagged(tree: Any, left_out: Sequence[str]) -> Any:

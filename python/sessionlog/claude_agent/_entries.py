@@ -100,7 +100,7 @@ class Entries:
 
     def catch_up(self) -> None:
         """Take in what the log has gained."""
-        for record in self._log.records[self._record_count :]:
+        for record in self._log.records(self._record_count):
             match record.operation, record.arguments:
                 case "append", [project, written_ms, numbers]:
                     transcript = self.by_project.setdefault(project, Transcript())
@@ -110,7 +110,7 @@ class Entries:
                     self.by_project.pop(project, None)
                 case "clear", _:
                     self.by_project.clear()
-        self._record_count = len(self._log.records)
+        self._record_count = len(self._log.sequences)
 
     def nodes(self, project: str, *, is_subagent: bool) -> list[Node]:
         """Return what a project's entries say."""

@@ -1,12 +1,11 @@
 """A thread's checkpoints and pending writes, by the numbers of their values."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from .. import _wire
 from .._adapters import trees
-from .._adapters.records import Log, Record
+from .._adapters.records import Log
 
 Key: TypeAlias = tuple[str, str]
 """A namespace and a checkpoint's id."""
@@ -57,22 +56,26 @@ class Checkpoints:
         self._clear()
 
     def _clear(self) -> None:
-        self.puts: dict[Key, Record] = {}
+        self.puts: dict[Key, int] = {}
+        """The number of each checkpoint's record."""
         self.removed: set[Key] = set()
         """Pruned checkpoints. They stay in `puts`, because delta channels are rebuilt through them."""
         self.last_put: dict[str, str] = {}
         """The checkpoint that was written last in each namespace."""
         self.transcripts: dict[Key, Transcript] = {}
         self.ids: set[str] = set()
-        self._writes: defaultdict[Key, list[Record]] = defaultdict(list)
+        self._writes: dict[Key, list[int]] = {}
+        self._unsorted_writes: list[int] = []
+        self._has_sought_writes = False
 
     def catch_up(self) -> None:
         """Take in what the log has gained."""
-        for record in self._log.records[self._record_count :]:
-            _, operation, arguments, _ = record
+        start, all_arguments = self._record_count, self._log.arguments
+        for record, operation in enumerate(self._log.operations[start:], start):
             if operation == "writes":
-                self._writes[arguments[0], arguments[1]].append(record)
+                self._unsorted_writes.append(record)
             elif operation == "put":
+                arguments = all_arguments[record]
                 key = (arguments[0], arguments[1])
                 self.puts[key] = record
                 self.last_put[key[0]] = key[1]
@@ -80,22 +83,22 @@ class Checkpoints:
                 if self.removed or len(arguments) > 2:
                     self._put_rest(key, arguments[2:])
             elif operation == "remove":
-                self.removed.update((namespace, id_) for namespace, id_ in arguments)
+                self.removed.update((namespace, id_) for namespace, id_ in all_arguments[record])
             elif operation == "clear":
                 self._clear()
-        self._record_count = len(self._log.records)
+        self._record_count = len(all_arguments)
 
     def _put_rest(self, key: Key, transcripts: list[Any]) -> None:
         if key in self.removed:
             self.removed.discard(key)
-            self._writes.pop(key, None)
+            self._sorted_writes().pop(key, None)
         for transcript_id, source, fork_seq, entries in transcripts:
             transcript = self.transcripts.setdefault((key[0], transcript_id), Transcript(source, fork_seq, []))
             transcript.entries.extend(map(tuple, entries))
 
     def saved(self, key: Key) -> Saved:
         """Return a checkpoint."""
-        fields, _, skeleton = self.puts[key].appendix.partition("\t")
+        fields, _, skeleton = self._log.appendices[self.puts[key]].partition("\t")
         return Saved._make([*trees.parse(fields), skeleton])
 
     def visible(self) -> list[Key]:
@@ -112,13 +115,30 @@ class Checkpoints:
     def writes(self, key: Key) -> list[Write]:
         """Return a checkpoint's pending writes, in order."""
         writes: dict[tuple[str, int], Write] = {}
-        for record in self._writes.get(key, ()):
-            task_id, task_path, listed = trees.parse(record.appendix)
+        for record in self._write_records(key):
+            task_id, task_path, listed = trees.parse(self._log.appendices[record])
             for place, channel, value in listed:
                 # An error, an interrupt and the like have a negative place, and the last of those counts.
                 if place < 0 or (task_id, place) not in writes:
-                    writes[task_id, place] = Write(task_path, task_id, place, channel, value, record.sequence)
+                    writes[task_id, place] = Write(
+                        task_path, task_id, place, channel, value, self._log.sequences[record]
+                    )
         return sorted(writes.values())
+
+    def _write_records(self, key: Key) -> list[int]:
+        if self._has_sought_writes:
+            return self._sorted_writes().get(key, [])
+        # A resume asks about one checkpoint, and looking for that is quicker than sorting them all.
+        self._has_sought_writes = True
+        wanted, arguments = list(key), self._log.arguments
+        return self._writes.get(key, []) + [record for record in self._unsorted_writes if arguments[record] == wanted]
+
+    def _sorted_writes(self) -> dict[Key, list[int]]:
+        for record in self._unsorted_writes:
+            namespace, id_ = self._log.arguments[record]
+            self._writes.setdefault((namespace, id_), []).append(record)
+        self._unsorted_writes.clear()
+        return self._writes
 
     def ancestors(self, key: Key) -> Iterator[tuple[Key, Saved]]:
         """Yield a checkpoint's parent, then that one's, and so on."""

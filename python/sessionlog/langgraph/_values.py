@@ -16,6 +16,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.types import Send
+from pydantic import BaseModel
 
 from .._adapters import trees, words
 from .._adapters.records import Batch, Log
@@ -46,7 +47,6 @@ _MESSAGE_TYPES: dict[str, type[BaseMessage]] = {
     "tool": ToolMessage,
 }
 _MESSAGE_NAMES = {type_: name for name, type_ in _MESSAGE_TYPES.items()}
-_MESSAGE_FIELDS = {name: set(type_.model_fields) for name, type_ in _MESSAGE_TYPES.items()}
 # The fields that a message is stored without, if they have these values. Stored messages depend on them.
 _BLANKS: dict[str, Callable[[], dict[str, Any]]] = {
     "ai": lambda: {
@@ -64,9 +64,22 @@ _BLANKS: dict[str, Callable[[], dict[str, Any]]] = {
         "tool_call_id": "", "artifact": None, "status": "success",
     },
 }  # fmt: skip
+# For each type: its class, its blank, and the names of its fields if this version of LangChain has just those.
+_BUILDERS = {
+    name: (
+        type_,
+        _BLANKS[name],
+        set(type_.model_fields) if _BLANKS[name]().keys() == type_.model_fields.keys() else None,
+    )
+    for name, type_ in _MESSAGE_TYPES.items()
+}
 _FIELDS, _EXTRAS = operator.attrgetter("__dict__"), operator.attrgetter("__pydantic_extra__")
 _MIN_CONVERSATION_MESSAGES = 16
-_set = object.__setattr__
+_new = object.__new__
+_set_fields, _set_field_names, _set_extras, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+)
 
 
 class _NotPlainError(Exception):
@@ -153,6 +166,9 @@ class Writer:
 
     def add(self, value: object) -> int:
         """Return the number of a value, storing what is new in it."""
+        if type(value) is list and len(value) == 1 and type(value[0]) in _MESSAGE_NAMES:
+            # Most nodes write a list of one message. A negative number stands for that, and needs no value.
+            return ~self.add(value[0])
         part = self._part(value)
         return part if isinstance(part, int) else self._batch.add_encoded(part, (), _JSON)
 
@@ -286,10 +302,12 @@ def _inline(kind: str, parts: list[_Part]) -> str | None:
 
 def load(log: Log, serde: SerializerProtocol, number: int) -> Any:
     """Return a new copy of a value."""
+    if number < 0:
+        return [load(log, serde, ~number)]
     header = log.headers[number]
     kind = header[0]
     if kind == _MESSAGE:
-        return _message(header[3], log.value(number))
+        return _messages([header[3]], [log.value(number)])[0]
     if kind == _JSON:
         return log.value(number)
     if kind == _LEAF:
@@ -307,21 +325,29 @@ def load(log: Log, serde: SerializerProtocol, number: int) -> Any:
 
     numbers = [part for part in parts if type(part) is int and log.headers[part][0] == _MESSAGE]
     if len(numbers) == len(parts) > 1:
-        return _FROM_PARTS[kind](list(map(_message, [log.headers[at][3] for at in numbers], log.values(numbers))))
+        return _FROM_PARTS[kind](_messages([log.headers[at][3] for at in numbers], log.values(numbers)))
     items = [load(log, serde, part) if isinstance(part, int) else trees.decode(part, ()) for part in parts]
     return _FROM_PARTS[kind](items)
 
 
-def _message(name: str, stored: dict[str, Any]) -> BaseMessage:
-    type_, fields = _MESSAGE_TYPES[name], _BLANKS[name]()
-    fields.update(stored)
-    if fields.keys() != _MESSAGE_FIELDS[name]:
-        # Another version of LangChain wrote it.
-        return type_(**fields)
-    # These fields were a valid message's. Validating them again would take most of a resume's time.
-    message = type_.__new__(type_)
-    _set(message, "__dict__", fields)
-    _set(message, "__pydantic_fields_set__", _MESSAGE_FIELDS[name].copy())
-    _set(message, "__pydantic_extra__", {})
-    _set(message, "__pydantic_private__", None)
-    return message
+def _messages(names: list[str], stored: list[dict[str, Any]]) -> list[BaseMessage]:
+    """Return messages of the named types. `stored` is used up."""
+    messages = []
+    for place, name in enumerate(names):
+        type_, make_blank, field_names = _BUILDERS[name]
+        fields = make_blank()
+        fields |= stored[place]
+        # Freeing each as the message is made spares the garbage collector a pass over all of them.
+        stored[place] = fields
+        if field_names is None or len(fields) != len(field_names):
+            # Another version of LangChain wrote it, or has other fields.
+            messages.append(type_(**fields))
+            continue
+        # These fields were a valid message's. Validating them again would take most of a resume's time.
+        message = _new(type_)
+        _set_fields(message, fields)
+        _set_field_names(message, field_names.copy())
+        _set_extras(message, {})
+        _set_private(message, None)
+        messages.append(message)
+    return messages

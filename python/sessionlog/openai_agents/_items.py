@@ -49,7 +49,7 @@ class Items:
 
     def catch_up(self) -> None:
         """Take in what the log has gained."""
-        for record in self._log.records[self._record_count :]:
+        for record in self._log.records(self._record_count):
             match record.operation, record.arguments:
                 case "reply", [numbers, ids]:
                     self.unstored += numbers
@@ -63,7 +63,7 @@ class Items:
                     self.stored.pop()
                 case "empty", _:
                     self.stored, self.unstored, self.unanswered = [], [], set()
-        self._record_count = len(self._log.records)
+        self._record_count = len(self._log.sequences)
 
     def without_surplus(self, new: list[Object]) -> list[Object]:
         """Leave out each output for a recorded call that the items lack, or already have an output for.
