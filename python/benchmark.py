@@ -26,7 +26,7 @@ from langgraph.graph.message import _messages_delta_reducer
 from sessionlog.langgraph import Saver
 
 SIZES = [200] * 70 + [2_000] * 25 + [20_000] * 5
-RESUMES = 15
+RESUMES = 41
 
 Opener = Callable[[Path], contextlib.AbstractContextManager[Any]]
 
@@ -91,6 +91,8 @@ def measure(root: Path, savers: dict[str, Opener], state: type, texts: list[str]
     # The savers take turns, so that a busy moment of the machine slows both.
     compiled = graph.compile()
     for name in list(savers) * RESUMES:
+        # Freeing what the other saver has loaded must not be charged to this one.
+        compiled.checkpointer = messages = again = None
         gc.collect()
         started = time.perf_counter()
         with savers[name](folders[name]) as compiled.checkpointer:
@@ -116,7 +118,8 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--folder", help="where to write about 1 GB for a moment; not a RAM disk")
     parser.add_argument("--check", action="store_true")
-    parser.add_argument("--slack", type=float, default=1, help="by what factor an unoptimised build may miss a time")
+    parser.add_argument("--step-slack", type=float, default=1, help="by what factor a step may miss its bound")
+    parser.add_argument("--resume-slack", type=float, default=1, help="the same for resuming with a new saver")
     options = parser.parse_args()
     texts = make_texts(2 * options.steps)
     savers: dict[str, Opener] = {"`SqliteSaver`": sqlite_saver, "sessionlog": Saver}
@@ -134,10 +137,9 @@ def main() -> None:
         print(f"| {name} | {row.disk_mb:.1f} MB | {times} |")
     targets = {
         "under 4 MB of disk": ours.disk_mb < 4,
-        "steps at least twice as fast": 2 * ours.step_ms <= theirs.step_ms * options.slack,
-        # The aim is no slower, which a new saver misses: it reads the whole log. This keeps it from getting worse.
-        "a first resume within 3 times as long": ours.first_resume_ms <= 3 * theirs.first_resume_ms * options.slack,
-        "resuming again no slower": ours.resume_ms <= theirs.resume_ms * options.slack,
+        "steps at least twice as fast": 2 * ours.step_ms <= theirs.step_ms * options.step_slack,
+        "resuming with a new saver no slower": ours.first_resume_ms <= theirs.first_resume_ms * options.resume_slack,
+        "resuming again no slower": ours.resume_ms <= theirs.resume_ms,
     }
     missed = [target for target, is_met in targets.items() if not is_met]
     if options.check and missed:
