@@ -43,10 +43,10 @@ impl Writer {
     /// Waits until all is written, and gives the session's next sequence. The thread goes on to sync and close it.
     pub(super) fn end(&mut self) -> Result<Seq> {
         self.queue = None;
-        self.written.recv().or_else(|_| {
-            let failure = self.join().and_then(Result::err);
-            Err(failure.expect("the thread gives a sequence unless it fails"))
-        })
+        let written = self.written.recv();
+        let failure =
+            |_| self.join().and_then(Result::err).expect("the thread gives a sequence unless it fails");
+        written.map_err(failure)
     }
 
     /// Waits until the session is synced and closed.

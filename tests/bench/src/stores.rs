@@ -10,6 +10,8 @@ use crate::Result;
 use crate::measure::{entrant, race, store, timed};
 use crate::workload::{Row, create, fill, rows};
 
+type Work<'a, T> = &'a dyn Fn(&Store) -> Result<T>;
+
 const EVENTS_EACH: usize = 8;
 
 /// Adds sessions until there are `count`.
@@ -50,8 +52,7 @@ pub fn ten_thousand() -> Result {
     let export = |store: &Store| {
         timed(|| Ok(Export::new(store, "s0", &options)?.write(Format::Html, &mut std::io::sink())?))
     };
-    let cases: [(_, &dyn Fn(&Store) -> _); _] =
-        [("The HTML export of one session", &export), ("A fork", &fork)];
+    let cases: [(_, Work<'_, _>); _] = [("The HTML export of one session", &export), ("A fork", &fork)];
     for (title, work) in cases {
         race(
             title,
@@ -80,7 +81,7 @@ pub fn open_sessions() -> Result {
     let anew = |index: usize| Store::open(folders[index].path());
     let watcher = anew(1)?;
     let inbox = |store: &Store| Result::Ok(store.inbox().map(drop)?);
-    let cases: [(_, &dyn Fn(&Store) -> _); _] = [("list", &|store| list(store, COUNT)), ("inbox", &inbox)];
+    let cases: [(_, Work<'_, _>); _] = [("list", &|store| list(store, COUNT)), ("inbox", &inbox)];
     for (name, work) in cases {
         let entrants = vec![
             entrant("closed", || timed(|| work(&anew(0)?))),
