@@ -93,7 +93,8 @@ def busy_history(saver, messages_type, durability):
     ids = (f"m{number}" for number in itertools.count())
 
     def reply(state):
-        if messages_type is not DeltaState.__annotations__["messages"]:
+        # Not the run's own input: LangGraph hands that to any saver in the background, which would race with this.
+        if messages_type is not DeltaState.__annotations__["messages"] and len(state["messages"]) > 1:
             state["messages"][0].additional_kwargs["seen"] = len(state["messages"])
         return {"messages": [AIMessage(f"{LONG} {len(state['messages'])}", id=next(ids))]}
 
