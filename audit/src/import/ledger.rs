@@ -30,7 +30,8 @@ pub(super) struct Ledger {
     pending_keys: Vec<String>,
     /// A rewritten file as it was before any of it was read.
     whole: Option<Prefix>,
-    has_new_keys: bool,
+    /// Whether the end of a rewritten file is worth recording: it gave new records, or was never read before.
+    is_new_reading: bool,
 }
 
 impl Ledger {
@@ -41,12 +42,13 @@ impl Ledger {
             read: None,
             pending_keys: Vec::new(),
             whole: None,
-            has_new_keys: false,
+            is_new_reading: false,
         };
         if growth != Growth::Rewritten || target.offset > 0 {
             return Ok(ledger);
         }
         ledger.whole = Some(input.prefix(u64::MAX)?);
+        ledger.is_new_reading = target.next_sequence.0 == 0 || target.is_placeholder;
         if target.next_sequence.0 > 0 {
             for event in store.reader(&target.id)?.replay(Filter::new().only([Kind::ImportCovered]))? {
                 if let Payload::ImportCovered(covered) = event?.payload {
@@ -70,7 +72,7 @@ impl Ledger {
             Place::Through(prefix) => self.read = Some(prefix.clone()),
             Place::Key(key) if has_events => {
                 self.pending_keys.push(key.into());
-                self.has_new_keys = true;
+                self.is_new_reading = true;
                 // Until the end, no part of a rewritten file is vouched for by its hash.
                 self.read = Some(Prefix::default());
             }
@@ -80,7 +82,7 @@ impl Ledger {
 
     /// Notes that a rewritten file has been read to its end, so that the next import need not, if it is unchanged.
     pub(super) fn note_end(&mut self) {
-        if self.has_new_keys {
+        if self.is_new_reading {
             self.read = self.whole.take();
         }
     }

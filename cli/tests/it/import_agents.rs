@@ -141,3 +141,15 @@ fn the_usual_folders_are_searched_and_a_database_gets_advice() {
     assert_contains(&ran.stdout, &["pi-1", "gemini-1", "copilot-1"]);
     assert_contains(&ran.stderr, &["opencode export ID"]);
 }
+
+#[test]
+fn a_rewritten_file_with_no_message_yet_is_imported_once() {
+    let (scratch, header) = (Scratch::new(), r#"{"sessionId":"s","projectHash":"h"}"#);
+    let count = |text: String| {
+        scratch.import(text);
+        scratch.lines(&["log", "s"]).len()
+    };
+    assert_eq!(count(format!("{header}\n")), count(format!("{header}\n")));
+    count(format!("{header}\n{}\n", json!({"id": "m", "type": "user", "content": "Hello"})));
+    assert_eq!(scratch.lines(&["log", "s", "--type", "user_message"]).len(), 1);
+}
