@@ -187,7 +187,9 @@ impl Run {
     }
 
     fn files_of(&self, index: usize) -> Vec<(PathBuf, Vec<u8>)> {
-        self.disk.files(self.store.reader(session_id(index)).unwrap().path())
+        // The run's own store may have been killed in an operation's last call, which the operation can do without.
+        let store = self.disk.store(sessionlog::Store::options());
+        self.disk.files(store.reader(session_id(index)).unwrap().path())
     }
 
     pub(super) fn perform(&mut self, index: usize, operation: &Operation) -> Result<(), Error> {
